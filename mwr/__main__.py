@@ -1,0 +1,3 @@
+from mwr.cli import main
+
+main(prog_name="mwr")

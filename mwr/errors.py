@@ -1,0 +1,48 @@
+"""The errors that name a cause a user can act on. Commands print them without a traceback."""
+
+import importlib
+from typing import Any
+
+
+class MWRError(Exception):
+    """The base of every error that this package raises on purpose."""
+
+
+class InputError(MWRError, ValueError):
+    """An argument, a label list or a destination cannot be used."""
+
+
+class ImageError(InputError):
+    """One image cannot be read."""
+
+
+class CheckpointError(MWRError):
+    """A checkpoint or a training run cannot be read."""
+
+
+class BundleError(MWRError):
+    """A bundle is missing, damaged or too new, or it failed its check."""
+
+
+class BackendError(MWRError):
+    """A device or a backend cannot do what was asked."""
+
+
+class MissingExtraError(MWRError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of another library's error."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:300]
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional dependency, or name the extra that brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{module} cannot be imported ({first_line(error)}): "
+            f"install the '{extra}' extra, mwr-deploy[{extra}]"
+        ) from error
