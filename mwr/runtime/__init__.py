@@ -1,0 +1,1 @@
+"""Load a bundle and predict with it. Nothing here imports PyTorch."""

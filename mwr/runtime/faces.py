@@ -1,0 +1,129 @@
+"""Find faces with YuNet, and align each to the bundle's template by five landmarks."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from mwr.errors import InputError, first_line
+from mwr.files import PathLike, checksum
+from mwr.preprocessing import Preprocessing
+from mwr.runtime.bundle import Array
+
+REPOSITORY, FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
+SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
+
+_SCORE, _OVERLAP = 0.6, 0.3
+# YuNet sees faces of about 10 to 300 pixels, so it looks twice: once for the small faces, and once
+# at a small copy with a margin, for those that fill the frame. Each is (longer side, margin).
+_FINE, _COARSE = (1280, 0), (224, 48)
+
+
+@dataclass(frozen=True)
+class Face:
+    box: tuple[int, int, int, int]
+    crop: Image.Image
+
+
+def fetch_detector() -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    advice = f"get {FILE} from huggingface.co/{REPOSITORY} and pass it with --detector FILE"
+    cached = try_to_load_from_cache(REPOSITORY, FILE)
+    try:
+        path = Path(cached if isinstance(cached, str) else hf_hub_download(REPOSITORY, FILE))
+    except Exception as error:
+        raise InputError(
+            f"the face detector could not be downloaded ({first_line(error)}): {advice}"
+        ) from error
+    if checksum(path) != SHA256:
+        raise InputError(f"the face detector at {path} has the wrong checksum: {advice}")
+    return path
+
+
+class FaceFinder:
+    def __init__(self, detector: PathLike | None = None) -> None:
+        path = Path(detector) if detector else fetch_detector()
+        if not path.is_file():
+            raise InputError(f"the detector {path} does not exist")
+        self._lock = threading.Lock()
+        model, nothing = np.fromfile(path, np.uint8), np.empty(0, np.uint8)
+        try:
+            self._yunet = cv2.FaceDetectorYN.create(
+                "onnx", model, nothing, (32, 32), _SCORE, _OVERLAP
+            )
+            self._yunet.detect(np.zeros((32, 32, 3), np.uint8))
+        except cv2.error as error:
+            raise InputError(f"{path} is not a YuNet model that OpenCV can load") from error
+
+    def faces(self, image: Image.Image, preprocessing: Preprocessing) -> list[Face]:
+        """The largest first."""
+        fine = (min(_FINE[0], max(image.size)), _FINE[1])
+        found = np.concatenate([self._detect(image, *fine), self._detect(image, *_COARSE)])
+        faces = []
+        for row in sorted(_distinct(found), key=lambda row: -row[2] * row[3]):
+            left, top, right, bottom = np.clip([*row[:2], *row[:2] + row[2:4]], 0, image.size * 2)
+            box = round(left), round(top), round(right - left), round(bottom - top)
+            if box[2] and box[3]:
+                points, side = row[4:14].reshape(5, 2), 2 * preprocessing.resize
+                faces.append(Face(box, align(image, points, preprocessing.face_template, side)))
+        return faces
+
+    def _detect(self, image: Image.Image, side: int, margin: int) -> Array:
+        """Rows of a box, five points and a score, in the image's own pixels."""
+        width, height = (max(1, round(each * side / max(image.size))) for each in image.size)
+        small = image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=2)
+        canvas = np.zeros(
+            (*(-(-(n + 2 * margin) // 32) * 32 for n in (height, width)), 3), np.uint8
+        )
+        canvas[margin : margin + height, margin : margin + width] = np.asarray(small)[..., ::-1]
+        with self._lock:
+            self._yunet.setInputSize(canvas.shape[1::-1])
+            found = self._yunet.detect(canvas)[1]
+        rows = np.empty((0, 15)) if found is None else found.astype(float)
+        rows[:, [0, 1, *range(4, 14)]] -= margin
+        rows[:, :14] *= [image.width / width, image.height / height] * 7
+        return rows
+
+
+def _distinct(rows: Array) -> list[Array]:
+    """The surest find of each face. A box that lies mostly inside another is the same face."""
+    kept: list[Array] = []
+    for row in rows[np.argsort(-rows[:, 14])]:
+        for other in kept:
+            ends = np.minimum(row[:2] + row[2:4], other[:2] + other[2:4])
+            shared = (ends - np.maximum(row[:2], other[:2])).clip(0).prod()
+            if shared > 0.5 * min(row[2:4].prod(), other[2:4].prod()):
+                break
+        else:
+            kept.append(row)
+    return kept
+
+
+def align(
+    image: Image.Image, points: Array, template: Sequence[Sequence[float]], side: int
+) -> Image.Image:
+    """Turn, scale and shift the image so that the points fall as near the template as they can."""
+    # As complex numbers, that transform is a line: source = factor * target + shift.
+    source, target = points @ [1, 1j], np.array(template) @ [side, side * 1j]
+    factor, shift = np.polyfit(target, source, 1)
+    corners = factor * side * np.array([0, 1, 1j, 1 + 1j]) + shift
+    # A warp does not antialias, so a large face is first reduced by a whole factor.
+    step = max(1, int(abs(factor)))
+    ends = np.array([corners.real, corners.imag])
+    left, top = np.clip(ends.min(1) - 2 * step, 0, np.array(image.size) - 1).astype(int)
+    right, bottom = np.clip(ends.max(1) + 2 * step, (left + 1, top + 1), image.size).astype(int)
+    region = image.crop((left, top, right, bottom)).reduce(step)
+    factor, shift = factor / step, (shift - complex(left, top) - (step - 1) * (0.5 + 0.5j)) / step
+    matrix = np.array(
+        [[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]]
+    )
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    pixels = cv2.warpAffine(
+        np.asarray(region), matrix, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE
+    )
+    return Image.fromarray(pixels)

@@ -1,0 +1,1 @@
+"""The GPU backends: one pipeline of buffers and streams, run by TensorRT or by ONNX Runtime."""
