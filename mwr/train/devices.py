@@ -1,0 +1,67 @@
+"""Where PyTorch runs, in which precision, and beside which other processes."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+
+from mwr.errors import BackendError, InputError
+
+
+def torch_device(device: str) -> torch.device:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+        raise InputError(f"the device is auto, cpu, cuda or cuda:N, not '{device}'")
+    if device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    index = int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", 0))
+    if index >= torch.cuda.device_count():
+        raise BackendError(f"PyTorch finds no CUDA GPU {index} here: use --device cpu")
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """The type for mixed precision, or float32 where the hardware has nothing faster."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    dtype = fast_dtype(device)
+    enabled = dtype != torch.float32
+    return torch.autocast(device.type, dtype if enabled else None, enabled=enabled)
+
+
+@dataclass(frozen=True)
+class Team:
+    """This process among those that torchrun started."""
+
+    device: torch.device
+    index: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.index == 0
+
+    def wait(self) -> None:
+        if self.size > 1:
+            dist.barrier()
+
+
+@contextmanager
+def join_team(device: str) -> Iterator[Team]:
+    place = torch_device(device)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Team(place)
+        return
+    dist.init_process_group("nccl" if place.type == "cuda" else "gloo")
+    try:
+        yield Team(place, dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()

@@ -1,0 +1,177 @@
+"""The rho-regressors: encoders and the heads on top of them."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mwr.errors import CheckpointError, InputError, first_line, require
+from mwr.preprocessing import Preprocessing
+
+AUTHORS_VGG = "authors-vgg16"
+MINI = "mini"
+_MINI_STAGES = ((16,), (32,), (48, 48), (64, 64))
+
+
+@dataclass(frozen=True)
+class Architecture:
+    backbone: str
+    features: int
+    """The width of a linear layer after the backbone, or 0 for none."""
+    hidden: int
+    stages: tuple[tuple[int, ...], ...] = ()
+    """The channels of each convolution of the authors' VGG."""
+
+
+def _vgg(stages: Sequence[Sequence[int]]) -> nn.Module:
+    """A VGG with batch norm, under the names that the authors' checkpoints use."""
+    layers: OrderedDict[str, nn.Module] = OrderedDict()
+    channels = 3
+    for s, widths in enumerate(stages, 1):
+        stage = layers[f"stage{s}"] = nn.Sequential()
+        for u, width in enumerate(widths, 1):
+            conv = nn.Conv2d(channels, width, 3, padding=1, bias=False)
+            unit = OrderedDict(conv=conv, bn=nn.BatchNorm2d(width), relu=nn.ReLU(inplace=True))
+            stage.add_module(f"unit{u}", nn.Sequential(unit))
+            channels = width
+        stage.add_module("pool", nn.MaxPool2d(2))
+    layers.update(mean=nn.AdaptiveAvgPool2d(1), flat=nn.Flatten())
+    return nn.Sequential(layers)
+
+
+def backbone_defaults(name: str) -> dict[str, Any]:
+    """A backbone's own preprocessing and licence, in timm's terms."""
+    if name == MINI:
+        plain = {"mean": (0.5,) * 3, "std": (0.25,) * 3, "interpolation": "bilinear"}
+        return {"input_size": (3, 64, 64), "crop_pct": 0.9, **plain}
+    timm = require("timm", "train")
+    if not timm.is_model(name):
+        raise InputError(f"'{name}' is not a timm model or '{MINI}'; see timm.list_models()")
+    try:
+        return dict(timm.get_pretrained_cfg(name).to_dict())
+    except RuntimeError as error:
+        raise InputError(f"backbone '{name}': {first_line(error)}") from error
+
+
+def make_backbone(architecture: Architecture, size: int, weights: str = "random") -> nn.Module:
+    """`weights` is `random`, `pretrained` or a file."""
+    name = architecture.backbone
+    if weights not in ("random", "pretrained") and not Path(weights).is_file():
+        raise CheckpointError(f"the weights file {weights} does not exist")
+    if name in (AUTHORS_VGG, MINI):
+        if weights not in ("random", "pretrained"):
+            raise InputError(f"'{name}' takes no weights file; start from a run with --init")
+        return _vgg(architecture.stages or _MINI_STAGES)
+    options: dict[str, Any] = {"num_classes": 0, "pretrained": weights != "random"}
+    if backbone_defaults(name).get("fixed_input_size"):
+        options["img_size"] = size
+    if weights not in ("random", "pretrained"):
+        options["pretrained_cfg_overlay"] = {"file": weights}
+    try:
+        backbone: nn.Module = require("timm", "train").create_model(name, **options)
+    except Exception as error:
+        raise CheckpointError(
+            f"the {weights} weights of {name} cannot be loaded ({first_line(error)}): "
+            "give --weights FILE with weights for this backbone, or --weights random"
+        ) from error
+    if name.startswith("vgg"):
+        backbone.pre_logits = nn.Identity()  # The paper's feature is the last pooling layer's.
+    return backbone
+
+
+class Encoder(nn.Module):
+    """uint8 (N, H, W, RGB) images to features."""
+
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(self, backbone: nn.Module, features: int, preprocessing: Preprocessing) -> None:
+        super().__init__()
+        for name, values in (
+            ("mean", [255 * mean for mean in preprocessing.mean]),
+            ("gain", [1 / (255 * std) for std in preprocessing.std]),
+        ):
+            self.register_buffer(name, torch.tensor(values).view(1, 3, 1, 1), persistent=False)
+        self.backbone = backbone.eval()
+        size = preprocessing.size
+        try:
+            with torch.no_grad():
+                width = backbone(torch.zeros(1, 3, size, size)).shape[1]
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(
+                f"the backbone cannot take --size {size}: {first_line(error)}"
+            ) from error
+        self.neck = nn.Linear(width, features) if features else nn.Identity()
+        self.width: int = features or width
+
+    def normalise(self, images: Tensor) -> Tensor:
+        # The cast comes first because TensorRT cannot transpose uint8.
+        return (images.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) * self.gain
+
+    def embed(self, normalised: Tensor) -> Tensor:
+        features: Tensor = self.neck(self.backbone(normalised))
+        return features
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.embed(self.normalise(images))
+
+
+class Head(nn.Module):
+    """Rho from the features of (lower reference, upper reference, input)."""
+
+    def __init__(self, width: int, hidden: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.first = nn.Linear(3 * width, hidden)
+        self.second = nn.Linear(hidden, hidden)
+        self.dropout = nn.Dropout(dropout)
+        self.last = nn.Linear(hidden, 1)
+
+    def forward(self, lower: Tensor, upper: Tensor, features: Tensor) -> Tensor:
+        return self.finish(self.first(torch.cat([lower, upper, features], dim=-1)))
+
+    def terms(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """What each image adds to the first layer as the lower reference, the upper, or the input.
+
+        A triplet's first layer is then a sum of three rows, with no matrix product.
+        """
+        lower, upper, own = (features @ part.T for part in self.first.weight.chunk(3, dim=1))
+        return lower + self.first.bias, upper, own
+
+    def finish(self, first_layer: Tensor) -> Tensor:
+        hidden = self.second(first_layer.relu()).relu()
+        return torch.tanh(self.last(self.dropout(hidden))).squeeze(-1)
+
+
+class Regressors(nn.Module):
+    """The global head and the local ones, over one shared encoder or one each."""
+
+    def __init__(self, encoders: Sequence[Encoder], heads: Sequence[Head]) -> None:
+        super().__init__()
+        self.encoders: Any = nn.ModuleList(encoders)
+        self.heads: Any = nn.ModuleList(heads)
+
+    def encoder_of(self, regressor: int) -> int:
+        return regressor if len(self.encoders) > 1 else 0
+
+
+@dataclass
+class Blueprint:
+    """Enough to build the regressors without their weights."""
+
+    architecture: Architecture
+    preprocessing: Preprocessing
+    heads: int
+    shared: bool
+
+    def build(self, weights: str = "random", dropout: float = 0.0) -> Regressors:
+        shape, size = self.architecture, self.preprocessing.size
+        encoders = [
+            Encoder(make_backbone(shape, size, weights), shape.features, self.preprocessing)
+            for _ in range(1 if self.shared else self.heads)
+        ]
+        heads = [Head(encoders[0].width, shape.hidden, dropout) for _ in range(self.heads)]
+        return Regressors(encoders, heads).eval()

@@ -1,0 +1,169 @@
+"""`train`: from a label list to a run."""
+
+import hashlib
+import logging
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mwr.errors import InputError
+from mwr.files import PathLike, staged_folder
+from mwr.labels import ListOptions, Sample, read_list, write_list
+from mwr.preprocessing import Preprocessing
+from mwr.train.data import check_images, split
+from mwr.train.devices import join_team
+from mwr.train.loop import Loop
+from mwr.train.networks import Architecture, Blueprint, Regressors, backbone_defaults
+from mwr.train.run import (
+    DESCRIPTION,
+    FACES,
+    TRAIN_LIST,
+    VALIDATION_LIST,
+    Run,
+    load_weights,
+    read_run,
+)
+from mwr.train.settings import Settings
+from mwr.train.task import make_task
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    labels: PathLike,
+    out: PathLike,
+    settings: Settings | None = None,
+    *,
+    options: ListOptions | None = None,
+    validation_list: PathLike | None = None,
+    detector: PathLike | None = None,
+    device: str = "auto",
+) -> list[dict[str, Any]]:
+    """Train into the folder `out`, or resume the same run there. Returns each epoch's metrics."""
+    folder, settings, options = Path(out), settings or Settings(), options or ListOptions()
+    resuming = (folder / DESCRIPTION).exists()
+    if not resuming and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} holds something other than a run: choose another --out")
+    with join_team(device) as team:
+        samples = read_list(labels, options)
+        if validation_list:
+            fit, held = samples, read_list(validation_list, replace(options, where=()))
+        else:
+            fit, held = split(samples, settings.validation)
+        run = _plan(settings, fit, held, options.classes, Path(labels).name)
+        if resuming:
+            _check_same(read_run(folder), run, folder)
+        model = _first_weights(run)
+        team.wait()
+        if team.leads and not resuming:
+            _create(run, folder, fit, held, detector)
+        team.wait()
+        if settings.faces:
+            fit, held = (read_list(folder / name) for name in (TRAIN_LIST, VALIDATION_LIST))
+        if team.leads:
+            chosen = run.settings
+            log.info("Task: %s", run.task)
+            log.info(
+                "Training %s at %d pixels on %s: %d images, %d for validation, %d epochs, batch %d",
+                *(chosen.backbone, chosen.size, team.device, len(fit), len(held)),
+                *(chosen.epochs, chosen.batch),
+            )
+        return Loop(run, folder, model, fit, held, team).fit()
+
+
+def _plan(
+    settings: Settings, fit: list[Sample], held: list[Sample], classes: tuple[str, ...], name: str
+) -> Run:
+    ranks = [sample.rank for sample in fit]
+    task = make_task(ranks, settings.scheme, settings.tau, settings.alpha, settings.groups, classes)
+    if settings.init:
+        start = read_run(Path(settings.init)).blueprint
+        size = settings.size or start.preprocessing.size
+        settings = replace(settings, size=size, **_without(asdict(start.architecture), "stages"))
+    defaults = backbone_defaults(settings.backbone)
+    side = statistics.median(check_images(fit + held))
+    size = settings.size or defaults["input_size"][-1]
+    if not settings.size and not defaults.get("fixed_input_size"):
+        size = min(size, max(64, int(side) // 16 * 16))
+    batch = settings.batch or min(64, max(16, len(fit) // 16))
+    epochs = settings.epochs or min(60, max(15, math.ceil(300 * batch / len(fit))))
+    settings = replace(settings, size=size, batch=batch, epochs=epochs)
+    preprocessing = Preprocessing(
+        size,
+        max(size, round(size / defaults["crop_pct"])),
+        defaults.get("crop_mode") != "squash",
+        defaults["interpolation"],
+        tuple(defaults["mean"]),
+        tuple(defaults["std"]),
+    )
+    architecture = Architecture(settings.backbone, settings.features, settings.hidden)
+    blueprint = Blueprint(
+        architecture, preprocessing, len(task.spans), settings.encoders == "shared"
+    )
+    rows = repr([[(sample.name, sample.rank) for sample in side] for side in (fit, held)])
+    data = {"list": name, "images": len(fit), "digest": hashlib.sha256(rows.encode()).hexdigest()}
+    return Run(settings, task, blueprint, data)
+
+
+def _without(values: dict[str, Any], key: str) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name != key}
+
+
+def _check_same(found: Run, wanted: Run, folder: Path) -> None:
+    old, new = asdict(found.settings), asdict(wanted.settings)
+    changes = [f"{key} {old[key]}, not {new[key]}" for key in old if old[key] != new[key]]
+    if found.data["digest"] != wanted.data["digest"]:
+        changes.append("other images")
+    if changes:
+        raise InputError(
+            f"{folder} holds another run ({'; '.join(changes)}): repeat its command to resume it, "
+            f"or choose another --out, with --init {folder} to start from it"
+        )
+
+
+def _first_weights(run: Run) -> Regressors:
+    settings = run.settings
+    torch.manual_seed(settings.seed)
+    model = run.blueprint.build("random" if settings.init else settings.weights, settings.dropout)
+    if settings.init:
+        folder = Path(settings.init)
+        # Built at the new size, so that a backbone tied to another size is reported.
+        blueprint = replace(read_run(folder).blueprint, preprocessing=run.blueprint.preprocessing)
+        start = load_weights(folder, blueprint.build())
+        for ours, theirs in ((model.encoders, start.encoders), (model.heads, start.heads)):
+            for index, part in enumerate(ours):
+                part.load_state_dict(theirs[index if len(theirs) == len(ours) else 0].state_dict())
+    return model
+
+
+def _create(
+    run: Run, folder: Path, fit: Sequence[Sample], held: Sequence[Sample], detector: PathLike | None
+) -> None:
+    with staged_folder(folder) as scratch:
+        if run.settings.faces:
+            from mwr.runtime.faces import FaceFinder
+            from mwr.train.aligned import align_samples
+
+            finder, preprocessing = FaceFinder(detector), run.blueprint.preprocessing
+            fit, held = (
+                [
+                    replace(sample, path=sample.path.relative_to(scratch))
+                    for sample in align_samples(side, finder, preprocessing, scratch / FACES / name)
+                ]
+                for name, side in (("train", fit), ("validation", held))
+            )
+            if lost := set(run.task.ranks) - {sample.rank for sample in fit}:
+                raise InputError(
+                    f"no face was found at rank {min(lost)}, an end of the range: "
+                    "remove its rows, or add other images of it"
+                )
+        else:
+            fit, held = ([replace(s, path=s.path.absolute()) for s in side] for side in (fit, held))
+        write_list(scratch / TRAIN_LIST, fit)
+        write_list(scratch / VALIDATION_LIST, held)
+        run.save(scratch)
