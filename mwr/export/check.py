@@ -1,0 +1,129 @@
+"""The export's own check: the bundle beside PyTorch, on real references, down to the ranks."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mwr.errors import BundleError
+from mwr.export.features import prepared
+from mwr.export.writer import Writer, spread
+from mwr.progress import progress
+from mwr.runtime.bundle import Array, Bundle
+from mwr.runtime.cpu import CpuBackend
+from mwr.runtime.manifest import Variant
+from mwr.runtime.probe import rho_error
+from mwr.runtime.walking import walk_batch
+from mwr.train.selection import pair_features
+from mwr.train.stepwise import nearest_mean, step_by_step
+
+_IMAGES, _IMAGES_FOR_TABLES = 12, 2
+# The mean error of rho, and the mean shift of the final rank in half-widths of its window.
+LIMITS = {"fp32": (0.001, 0.03), "fp16": (0.02, 0.15), "int8": (0.15, 0.6)}
+
+
+@dataclass(frozen=True)
+class Agreement:
+    variant: Variant
+    batch: int
+    images: int
+    same_ranks: int
+    rho_error: float
+    rank_shift: float
+
+    def __str__(self) -> str:
+        form = self.variant.precision + f" for {self.variant.device}" * (
+            self.variant.device != "any"
+        )
+        return (
+            f"{form}, batch {self.batch}: {self.same_ranks} of {self.images} final ranks equal "
+            f"PyTorch's, and rho differs by {self.rho_error:.1e}"
+        )
+
+
+class Checker:
+    def __init__(self, writer: Writer) -> None:
+        self.method, self.model = writer.method, writer.source.model
+        self.images = prepared(spread(writer.source.references[0], _IMAGES), writer.preprocessing)
+        known = [torch.from_numpy(features) for features in writer.features]
+        self._pairs = [
+            pair_features(*each) for each in zip(self.method.regressors, known, strict=True)
+        ]
+        self._features = cache(self._encode)
+        ranks = torch.tensor([sample.rank for sample in writer.source.references[0]])
+        self.ranks = [
+            step_by_step(
+                self.method,
+                nearest_mean(self._features(0, row), known[0], ranks, self.method.neighbours),
+                lambda index, column, row=row: float(self._rho(index, row, [column])),  # type: ignore[misc]
+            )[2]
+            for row in progress(range(len(self.images)), "ranks in PyTorch")
+        ]
+
+    @torch.no_grad()
+    def _encode(self, encoder: int, row: int) -> Tensor:
+        features: Tensor = self.model.encoders[encoder](
+            torch.from_numpy(self.images[row : row + 1])
+        )
+        return features
+
+    @torch.no_grad()
+    def _rho(self, index: int, row: int, columns: list[int]) -> Tensor:
+        lower, upper = (side[columns] for side in self._pairs[index])
+        features = self._features(self.model.encoder_of(index), row)
+        rho: Tensor = self.model.heads[index](lower, upper, features.expand_as(lower))
+        return rho
+
+    def _table(self, index: int, row: int) -> Array:
+        windows, scale = self.method.regressors[index].windows, self.method.scale
+        rhos = self._rho(index, row, list(range(len(windows)))).tolist()
+        shapes = [scale.middle_and_half(window.lower, window.upper) for window in windows]
+        return np.array(
+            [scale.rank(r * half + mid) for r, (mid, half) in zip(rhos, shapes, strict=True)]
+        )
+
+    def check(self, bundle: Bundle, variant: Variant) -> list[Agreement]:
+        arrays, found = bundle.arrays(variant), []
+        with closing(CpuBackend(bundle, variant, arrays, None, whole_batches=True)) as backend:
+            for batch in (1, len(self.images)):
+                ranks = []
+                for start in range(0, len(self.images), batch):
+                    with backend.stage(self.images[start : start + batch]) as job:
+                        walked = walk_batch(job, bundle.manifest, arrays["ranks"], False, None)
+                    ranks += [prediction.rank for prediction in walked]
+                same = sum(ours == theirs for ours, theirs in zip(ranks, self.ranks, strict=True))
+                error = self._rho_error(backend, min(batch, _IMAGES_FOR_TABLES))
+                found.append(Agreement(variant, batch, len(ranks), same, error, self._shift(ranks)))
+        rho_limit, shift_limit = LIMITS[variant.precision]
+        for each in found:
+            if not (each.rho_error <= rho_limit and each.rank_shift <= shift_limit):
+                raise BundleError(
+                    f"no bundle was written, since it failed its check in {each} (the limit is "
+                    f"{rho_limit}); ranks moved by {each.rank_shift:.2f} half-windows (the limit "
+                    f"is {shift_limit}). Export without this precision"
+                )
+        return found
+
+    def _rho_error(self, backend: CpuBackend, count: int) -> float:
+        """Over every regressor, also those that no walk entered."""
+        first = (len(self.images) - count) // 2
+        with backend.stage(self.images[first : first + count]) as job:
+            tables = job.start()[1]
+            tables |= job.score({i: range(count) for i in range(1, len(self.method.regressors))})
+        errors = [
+            rho_error(self.method, index, table[row], self._table(index, first + row))
+            for index, table in tables.items()
+            for row in range(count)
+        ]
+        return float(np.reshape(errors, (-1, count)).mean(1).max())
+
+    def _shift(self, ranks: list[int]) -> float:
+        first, shifts = self.method.regressors[0], []
+        for ours, theirs in zip(ranks, self.ranks, strict=True):
+            window = first.windows[first.window_at[theirs - first.group[0]]]
+            shifts.append(2 * abs(ours - theirs) / (window.upper - window.lower))
+        # One estimate may lie on a rounding edge, where the least difference moves its walk.
+        return float(np.mean(sorted(shifts)[:-1]))

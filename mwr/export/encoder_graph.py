@@ -1,0 +1,122 @@
+"""An encoder as an ONNX graph, from uint8 images to FP32 features."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import onnx
+import onnxscript.optimizer
+import torch
+from torch import Tensor, nn
+
+from mwr.errors import BundleError, first_line
+from mwr.export.builder import BATCH, IR_VERSION, OPSET
+from mwr.train.networks import Encoder
+
+
+class _Contiguous(nn.Module):
+    """Traced channels-last, a pooling layer becomes a gather of computed strides."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.encoder.embed(self.encoder.normalise(images).contiguous())
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The converters report much that no user can act on. The export's own check is the judge."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
+class EncoderTracer:
+    """Traces one encoder, which is slow, and writes any that has its architecture."""
+
+    def __init__(self, encoder: Encoder, size: int) -> None:
+        try:
+            with quietly():
+                program = torch.onnx.export(
+                    _Contiguous(encoder).eval(),
+                    (torch.zeros(2, size, size, 3, dtype=torch.uint8),),
+                    input_names=["images"],
+                    output_names=["features"],
+                    dynamic_shapes=({0: torch.export.Dim(BATCH)},),
+                    opset_version=18,
+                    optimize=False,
+                    verbose=False,
+                )
+        except Exception as error:
+            cause = first_line(error.__cause__ or error)
+            raise BundleError(f"PyTorch cannot write this backbone as ONNX: {cause}") from error
+        assert program is not None
+        self._traced: onnx.ModelProto = program.model_proto
+
+    def graph(self, encoder: Encoder) -> onnx.ModelProto:
+        model, state = copy.deepcopy(self._traced), _Contiguous(encoder).state_dict()
+        for weight in model.graph.initializer:
+            if weight.name in state:
+                weight.CopyFrom(
+                    onnx.numpy_helper.from_array(state[weight.name].numpy(), weight.name)
+                )
+        with quietly():
+            # Weights keep their names and shapes, so that a benchmark can put them back in PyTorch.
+            model = onnxscript.optimizer.optimize(
+                model,
+                should_fold=lambda node: (
+                    False if any(value and value.name in state for value in node.inputs) else None
+                ),
+            )
+        _tidy(model)
+        # A backbone with an operator that is new in opset 18 stays there.
+        with suppress(RuntimeError, onnx.version_converter.ConvertError):
+            model = onnx.version_converter.convert_version(model, OPSET)
+        model.ir_version = IR_VERSION
+        return model
+
+
+def _tidy(model: onnx.ModelProto) -> None:
+    """Drop the tracer's notes, which hold this machine's paths, and name the global pooling."""
+    graph = model.graph
+    for part in (
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ):
+        del part.metadata_props[:]
+        part.doc_string = ""
+    small = {
+        w.name: onnx.numpy_helper.to_array(w) for w in graph.initializer if list(w.dims) == [2]
+    }
+    ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in graph.value_info}
+    for node in graph.node:
+        # As GlobalAveragePool it stays in the convolutions' memory layout, and in INT8.
+        if (
+            node.op_type == "ReduceMean"
+            and ranks.get(node.input[0]) == ranks.get(node.output[0]) == 4
+            and node.input[-1] in small
+            and sorted(small[node.input[-1]] % 4) == [2, 3]
+        ):
+            node.op_type = "GlobalAveragePool"
+            del node.input[1:], node.attribute[:]
+    drop_unused_weights(graph)
+
+
+def drop_unused_weights(graph: onnx.GraphProto) -> None:
+    used = {name for node in graph.node for name in node.input}
+    for at in reversed(range(len(graph.initializer))):
+        if graph.initializer[at].name not in used:
+            del graph.initializer[at]

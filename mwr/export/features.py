@@ -1,0 +1,39 @@
+"""The features of the references, by way of the graphs that the bundle will hold."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mwr.images import Pixels
+from mwr.labels import Sample
+from mwr.preprocessing import Preprocessing
+from mwr.progress import progress
+from mwr.runtime.bundle import Array
+from mwr.runtime.cpu import cpu_session, encode
+from mwr.train import validation
+from mwr.train.networks import Encoder
+
+_BATCH = 8
+
+
+def prepared(samples: Sequence[Sample], preprocessing: Preprocessing) -> Pixels:
+    return np.stack([preprocessing(sample.load()) for sample in samples])
+
+
+def graph_features(graph: Path, samples: Sequence[Sample], preprocessing: Preprocessing) -> Array:
+    session = cpu_session(graph)
+    starts = progress(range(0, len(samples), _BATCH), f"references through {graph.stem}")
+    parts = [encode(session, prepared(samples[at : at + _BATCH], preprocessing)) for at in starts]
+    return np.concatenate(parts)
+
+
+def gpu_features(
+    encoder: Encoder, samples: Sequence[Sample], preprocessing: Preprocessing, device: torch.device
+) -> Array:
+    try:
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            return validation.encode(encoder.to(device), samples, preprocessing).cpu().numpy()
+    finally:
+        encoder.cpu()

@@ -1,0 +1,103 @@
+"""`pack`: a bundle as one ONNX file, or as a Triton repository around that file."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mwr.errors import BundleError, ImageError, InputError
+from mwr.export.triton import write_repository
+from mwr.export.whole_graph import whole_graph
+from mwr.files import PathLike, staged_file, staged_folder
+from mwr.images import Pixels, load_image
+from mwr.progress import progress
+from mwr.runtime.bundle import Bundle
+from mwr.runtime.choice import Request
+from mwr.runtime.cpu import CpuBackend, cpu_session
+from mwr.runtime.manifest import PRECISIONS, Variant
+from mwr.runtime.probe import synthetic_images
+from mwr.runtime.sources import image_paths
+from mwr.runtime.walking import walk_batch
+
+_PROTOBUF_LIMIT = 2**31 - 1
+_SYNTHETIC, _MOST_CHECKED, _BATCH = 8, 1000, 4
+
+
+@dataclass(frozen=True)
+class Packed:
+    precision: str
+    megabytes: float
+    encoders: int
+    images: int
+    same_ranks: int
+
+    def __str__(self) -> str:
+        cost = f" All {self.encoders} encoders run on every image." * (self.encoders > 1)
+        return (
+            f"Packed {self.megabytes:.1f} MB in {self.precision}: {self.same_ranks} of "
+            f"{self.images} ranks equal the Predictor's.{cost}"
+        )
+
+
+def pack(
+    bundle: PathLike,
+    out: PathLike,
+    to: str = "onnx",
+    *,
+    precision: str = "auto",
+    device: str = "cpu",
+    max_batch: int = 64,
+    check: Sequence[PathLike] = (),
+) -> Packed:
+    """`device` picks the form of INT8. `check` has images to use in place of made-up ones."""
+    out, source = Path(out), Bundle(bundle)
+    if to not in ("onnx", "triton") or device not in ("cpu", "cuda"):
+        raise InputError(f"pack to onnx or triton, for cpu or cuda, not to {to} for {device}")
+    Request(max_batch=max_batch)
+    if out.exists() and (to == "onnx" or out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} exists: choose another --out, or remove it")
+    variant = source.variants(device, precision, PRECISIONS)[0]
+    if sum(source.file(name).stat().st_size for name in variant.files) > _PROTOBUF_LIMIT:
+        raise BundleError("one ONNX file holds at most 2 GB: pack with --precision fp16")
+    images = _images(source, check)
+    model = whole_graph(source, variant).SerializeToString()
+    same = _same_ranks(source, variant, model, images)
+    # One estimate may lie on a rounding edge, where another order of sums moves its walk.
+    if len(images) - same > max(1, len(images) // 100) or not same:
+        raise BundleError(
+            f"nothing was written: {same} of {len(images)} ranks equal the Predictor's"
+        )
+    if to == "onnx":
+        with staged_file(out) as scratch:
+            scratch.write_bytes(model)
+    else:
+        with staged_folder(out) as scratch:
+            write_repository(scratch, model, source.manifest.preprocessing.size, max_batch)
+    return Packed(variant.precision, len(model) / 1e6, len(variant.encoders), len(images), same)
+
+
+def _images(bundle: Bundle, inputs: Sequence[PathLike]) -> Pixels:
+    preprocessing = bundle.manifest.preprocessing
+    if not inputs:
+        return synthetic_images(_SYNTHETIC, preprocessing.size)
+    images = []
+    for path in image_paths(inputs, _MOST_CHECKED):
+        try:
+            images.append(preprocessing(load_image(path)))
+        except ImageError as error:
+            raise ImageError(f"{path}: {error}") from error
+    return np.stack(images)
+
+
+def _same_ranks(bundle: Bundle, variant: Variant, model: bytes, images: Pixels) -> int:
+    session, arrays, same = cpu_session(model), bundle.arrays(variant), 0
+    with closing(CpuBackend(bundle, variant, arrays, None)) as backend:
+        for start in progress(range(0, len(images), _BATCH), "checking the file"):
+            batch = images[start : start + _BATCH]
+            with backend.stage(batch) as job:
+                walked = walk_batch(job, bundle.manifest, arrays["ranks"], False, None)
+            ranks = session.run(["rank"], {"images": batch})[0]
+            same += int(np.sum(ranks == [prediction.rank for prediction in walked]))
+    return same
