@@ -71,12 +71,14 @@ class EncoderTracer:
                 )
         with quietly():
             # Weights keep their names and shapes, so that a benchmark can put them back in PyTorch.
-            model = onnxscript.optimizer.optimize(
-                model,
+            editable = onnxscript.ir.from_proto(model)
+            onnxscript.optimizer.optimize_ir(
+                editable,
                 should_fold=lambda node: (
                     False if any(value and value.name in state for value in node.inputs) else None
                 ),
             )
+        model = onnxscript.ir.to_proto(editable)
         _tidy(model)
         # A backbone with an operator that is new in opset 18 stays there.
         with suppress(RuntimeError, onnx.version_converter.ConvertError):

@@ -16,9 +16,9 @@ from mwr.progress import progress
 from mwr.runtime.bundle import Bundle
 from mwr.runtime.choice import Request
 from mwr.runtime.cpu import CpuBackend, cpu_session
+from mwr.runtime.jobs.sources import image_paths
 from mwr.runtime.manifest import PRECISIONS, Variant
 from mwr.runtime.probe import synthetic_images
-from mwr.runtime.sources import image_paths
 from mwr.runtime.walking import walk_batch
 
 _PROTOBUF_LIMIT = 2**31 - 1

@@ -47,7 +47,7 @@ def fetch_detector() -> Path:
 
 class FaceFinder:
     def __init__(self, detector: PathLike | None = None) -> None:
-        path = Path(detector) if detector else fetch_detector()
+        self.path = path = Path(detector) if detector else fetch_detector()
         if not path.is_file():
             raise InputError(f"the detector {path} does not exist")
         self._lock = threading.Lock()

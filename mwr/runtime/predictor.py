@@ -114,7 +114,7 @@ class Predictor:
     ) -> list[Prediction]:
         """Find, align and rank every face, the largest first. No face gives an empty list."""
         self._check_open()
-        faces = self._face_finder().faces(load_image(image, bgr), self.manifest.preprocessing)
+        faces = self.face_finder().faces(load_image(image, bgr), self.manifest.preprocessing)
         predictions = self.predict_batch([face.crop for face in faces], trace=trace)
         for prediction, face in zip(predictions, faces, strict=True):
             prediction.box = face.box
@@ -164,7 +164,8 @@ class Predictor:
         results = iter(found)
         return [each if isinstance(each, ImageError) else next(results) for each in ready]
 
-    def _face_finder(self) -> "FaceFinder":
+    def face_finder(self) -> "FaceFinder":
+        """Load the detector now. Otherwise it loads on its first use."""
         if self._finder is None:
             from mwr.runtime.faces import FaceFinder
 

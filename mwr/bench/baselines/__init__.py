@@ -1,0 +1,29 @@
+"""The same model in PyTorch alone: as the paper runs it, and as a good engineer would."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from mwr.bench.baselines.plain import Plain
+from mwr.bench.baselines.restored import restore
+from mwr.bench.baselines.tuned import Tuned
+from mwr.images import Pixels
+from mwr.runtime.machine import usable_cores
+from mwr.runtime.predictor import Predictor
+from mwr.train.devices import torch_device
+
+
+def make_baselines(
+    model: Predictor, threads: int | None, compile: bool
+) -> tuple[dict[str, Callable[[Pixels], list[int]]], dict[str, dict[str, Any]]]:
+    """Each baseline, from images to ranks, and what to say of it."""
+    device = torch_device(model.setup.device)
+    torch.set_num_threads(threads or min(torch.get_num_threads(), usable_cores()))
+    plain = Plain(restore(model.bundle, device, fold=False))
+    tuned = Tuned(restore(model.bundle, device, fold=True), compile)
+    about = {"hardware": model.setup.hardware, "versions": {"torch": str(torch.__version__)}}
+    return {"plain": plain, "tuned": tuned}, {
+        "plain": about | {"backend": "plain", "precision": "fp32", "method": "eager"},
+        "tuned": about | {"backend": "tuned", "precision": tuned.precision, "method": tuned.method},
+    }

@@ -1,0 +1,31 @@
+"""The paper's procedure: every encoder on every image, and a head call for each step."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from mwr.bench.baselines.restored import Restored
+from mwr.images import Pixels
+from mwr.train.stepwise import nearest_mean, step_by_step
+
+
+@dataclass(frozen=True)
+class Plain:
+    restored: Restored
+
+    @torch.no_grad()
+    def __call__(self, images: Pixels) -> list[int]:
+        own, method = self.restored, self.restored.manifest.method
+        batch = torch.from_numpy(images).to(own.device)
+        features = [each.embed(each.normalise(batch).contiguous()) for each in own.model.encoders]
+        known, ranks = (own.arrays["references"], own.arrays["ranks"]), []
+        for row in range(len(images)):
+            start = nearest_mean(features[0][row], *known, method.neighbours)
+            ranks.append(step_by_step(method, start, partial(self._rho, features, row))[2])
+        return ranks
+
+    def _rho(self, features: list[Tensor], row: int, index: int, column: int) -> float:
+        own = features[self.restored.model.encoder_of(index)][row : row + 1]
+        return float(self.restored.rho(index, own, slice(column, column + 1)))

@@ -1,0 +1,31 @@
+from typing import Any
+
+import click
+
+from mwr.cli.options import model_options, show, table_or_json, whole_numbers
+
+
+@click.command("bench")
+@click.argument("bundle")
+@click.argument("inputs", nargs=-1, metavar="[INPUT...]")
+@click.option(
+    "--batch",
+    "batches",
+    metavar="1,8,64",
+    callback=whole_numbers,
+    help="Default: 1,8,64 on a GPU and 1,8 on a CPU.",
+)
+@click.option("--seconds", default=2.0, show_default=True, help="The least time for each figure.")
+@click.option("--baselines", is_flag=True, help="Also run plain and tuned PyTorch.")
+@click.option("--compile/--no-compile", default=True, help="torch.compile for tuned on a CPU.")
+@click.option("--start-up/--no-start-up", default=True, help="Time whole mwr predict processes.")
+@click.option("--faces", is_flag=True, help="Those processes find faces.")
+@click.option("--plot", metavar="FILE", help="Draw the speeds.")
+@table_or_json
+@model_options
+def command(bundle: str, inputs: tuple[str, ...], kind: str, **values: Any) -> None:
+    """Measure speed and memory, in each precision, on your images or on made-up ones."""
+    from mwr.bench import bench
+    from mwr.bench.tables import benchmark_text
+
+    show(bench(bundle, inputs, **values), kind, benchmark_text)

@@ -1,0 +1,16 @@
+from typing import Any
+
+import click
+
+from mwr.cli.options import engine_options, max_batch
+
+
+@click.command("build")
+@click.argument("bundle")
+@engine_options
+@max_batch
+def command(bundle: str, **values: Any) -> None:
+    """Build TensorRT engines ahead of first use."""
+    from mwr.runtime.building import build
+
+    click.echo(build(bundle, **values))

@@ -1,0 +1,27 @@
+import json
+from typing import Any
+
+import click
+
+from mwr.cli.options import show, table_or_json
+
+
+def _as_text(about: dict[str, Any]) -> str:
+    lines = [f"mwr-deploy {about['mwr-deploy']}, Python {about['python']}"]
+    for name, value in about.get("bundle", {}).items():
+        if name != "provenance" and value:
+            lines.append(f"{name.replace('_', ' ')}: {json.dumps(value)}")
+    for row in about["backends"]:
+        verdict = "works" if row["works"] else "does not work"
+        lines.append(f"{row['backend']} on {row['device']} {verdict}: {row['detail']}")
+    return "\n".join(lines)
+
+
+@click.command("info")
+@click.argument("bundle", required=False)
+@table_or_json
+def command(bundle: str | None, kind: str) -> None:
+    """Say what a bundle holds, and which backends work here."""
+    from mwr.runtime.about import info
+
+    show(info(bundle), kind, _as_text)

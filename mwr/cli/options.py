@@ -1,0 +1,78 @@
+"""Options that several commands share."""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from mwr.labels import ListOptions
+from mwr.runtime.choice import BACKENDS
+from mwr.runtime.gpu.cuda import LAYERS
+from mwr.runtime.manifest import PRECISIONS
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return apply
+
+
+def automatic(flag: str, choices: tuple[str, ...], help: str) -> Callable[[F], F]:
+    return click.option(flag, type=click.Choice(["auto", *choices]), default="auto", help=help)
+
+
+def whole_numbers(ctx: click.Context, option: click.Parameter, text: str | None) -> list[int]:
+    return [click.IntRange(min=0).convert(n, option, ctx) for n in text.split(",")] if text else []
+
+
+device = click.option(
+    "--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Where to run the model."
+)
+detector = click.option(
+    "--detector", metavar="FILE", help="A YuNet model, in place of the one that is downloaded."
+)
+max_batch = click.option(
+    "--max-batch", default=64, show_default=True, help="The most images on the device at once."
+)
+table_or_json = click.option(
+    "--format", "kind", type=click.Choice(["table", "json"]), default="table"
+)
+engine_options = together(
+    device,
+    automatic("--backend", BACKENDS, "auto takes the fastest that works."),
+    automatic("--precision", PRECISIONS, "One that the bundle holds."),
+    automatic("--cuda-layer", LAYERS, "How TensorRT reaches CUDA."),
+    click.option("--cache-dir", metavar="DIR", help="Where engines are kept."),
+)
+model_options = together(
+    engine_options,
+    click.option("--threads", type=int, help="CPU threads. The default is one for each core."),
+    click.option("--fast-decode", is_flag=True, help="Decode large JPEGs at a reduced size."),
+    detector,
+)
+list_options = together(
+    click.option("--images", metavar="DIR", help="The folder that the list's names start from."),
+    click.option("--file-column", metavar="NAME", help="The column of file names."),
+    click.option("--rank-column", metavar="NAME", help="The column of ranks."),
+    click.option(
+        "--where", multiple=True, metavar="COLUMN=A,B", help="Keep these rows; != drops them."
+    ),
+)
+
+
+def take_list_options(values: dict[str, Any]) -> ListOptions:
+    classes = (values.pop("classes", None) or "").split(",")
+    return ListOptions(
+        classes=tuple(filter(None, map(str.strip, classes))),
+        **{name: values.pop(name) for name in ("images", "file_column", "rank_column", "where")},
+    )
+
+
+def show(result: dict[str, Any], kind: str, as_text: Callable[[dict[str, Any]], str]) -> None:
+    click.echo(json.dumps(result, indent=1) if kind == "json" else as_text(result))

@@ -1,0 +1,31 @@
+from typing import Any
+
+import click
+
+from mwr.cli.options import max_batch, model_options
+
+
+@click.command("predict")
+@click.argument("bundle")
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.option("--faces", is_flag=True, help="Find, align and rank every face.")
+@click.option("--trace", is_flag=True, help="Show each step of the walk.")
+@click.option("--draw", metavar="DIR", help="Write the pictures with their boxes and ranks.")
+@click.option(
+    "--format",
+    type=click.Choice(["table", "csv", "jsonl", "parquet"]),
+    help="Default: a table, or what the suffix of --out says.",
+)
+@click.option("--out", metavar="FILE", help="Write the rows here.")
+@click.option("--resume", is_flag=True, help="Continue the job in --out.")
+@click.option("--ray", metavar="ADDRESS|local", help="Spread the job over a Ray cluster.")
+@click.option("--workers", type=click.IntRange(1), help="The most Ray actors.")
+@model_options
+@max_batch
+def command(bundle: str, inputs: tuple[str, ...], **values: Any) -> None:
+    """Rank images. An input is a file, a folder, a pattern, a video or camera:N."""
+    from mwr.runtime.jobs import predict
+
+    summary = predict(bundle, inputs, **values)
+    if summary.errors:
+        raise click.ClickException(f"{summary.errors} of {summary.pictures} inputs failed")

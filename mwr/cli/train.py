@@ -1,0 +1,56 @@
+from typing import Any
+
+import click
+
+from mwr.cli.options import detector, device, list_options, take_list_options
+
+
+@click.command("train")
+@click.argument("labels", metavar="LIST")
+@click.option("--out", required=True, metavar="RUN", help="The run's folder.")
+@list_options
+@click.option("--classes", metavar="A,B,C", help="Class names, from least to greatest.")
+@click.option("--recipe", default="default", metavar="default|paper", help="A set of settings.")
+@click.option("--backbone", help="A timm model, or mini. Default: resnet18.a1_in1k.")
+@click.option("--weights", metavar="pretrained|random|FILE", help="The backbone's first weights.")
+@click.option("--init", metavar="RUN", help="Start from another run's architecture and weights.")
+@click.option("--size", type=int, metavar="PIXELS", help="The side of the encoder's input.")
+@click.option("--features", type=int, help="The features' length; 0 keeps the backbone's.")
+@click.option("--hidden", type=int, help="The width of the heads.")
+@click.option("--encoders", type=click.Choice(["shared", "separate"]), help="Default: shared.")
+@click.option(
+    "--warm-locals/--cold-locals", default=None, help="Start local encoders from the global."
+)
+@click.option("--scheme", type=click.Choice(["geometric", "arithmetic"]), help="Of the windows.")
+@click.option("--tau", type=float, help="Half a window, in ranks or in log ranks.")
+@click.option("--alpha", type=int, help="How far beyond its group a local regressor trains.")
+@click.option("--groups", help="none, geometric:L, equal:L, a preset, or ranges like 0-4,3-9.")
+@click.option("--wide-pairs", is_flag=True, default=None, help="Also train on wider pairs.")
+@click.option("--epochs", type=int, help="For each encoder.")
+@click.option("--batch", type=int, help="Images in a step, for each process.")
+@click.option("--triplets", type=int, help="The most for each head in a step.")
+@click.option("--rate", type=float, help="The encoder's learning rate; 0 freezes it.")
+@click.option("--head-rate", type=float, help="The heads' learning rate.")
+@click.option("--weight-decay", type=float)
+@click.option("--schedule", type=click.Choice(["cosine", "constant"]))
+@click.option("--auxiliary", type=float, help="The weight of a plain regression loss.")
+@click.option("--dropout", type=float, help="Before a head's last layer.")
+@click.option("--augment", type=click.Choice(["none", "flip", "paper", "photo"]))
+@click.option("--faces", is_flag=True, default=None, help="Train on each image's largest face.")
+@detector
+@click.option("--validation", type=float, help="The share that is held out. Default: 0.1.")
+@click.option("--validation-list", metavar="LIST", help="Hold out nothing, and validate on this.")
+@click.option("--seed", type=int)
+@device
+def command(labels: str, out: str, recipe: str, **values: Any) -> None:
+    """Train the global and the local regressors. Repeat the command to resume."""
+    from mwr.train import Settings, train
+
+    options = take_list_options(values)
+    others = {name: values.pop(name) for name in ("validation_list", "detector", "device")}
+    given = {name: value for name, value in values.items() if value is not None}
+    metrics = train(labels, out, Settings.from_recipe(recipe, **given), options=options, **others)
+    # Under torchrun, only the first process has scores.
+    best = {row["stage"]: row for row in metrics if row.get("best")}
+    for stage, row in best.items():
+        click.echo(f"{stage}: kept epoch {row['epoch']}, validation MAE {row['mae']:.2f}")
