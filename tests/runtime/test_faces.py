@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from mwr import InputError, Predictor
+from mwr.preprocessing import FACE_TEMPLATE
+from mwr.runtime.faces import FaceFinder, align
+from tests.support import DETECTOR, UTK, json_lines, mwr, needs_data, refusal
+
+
+@pytest.mark.parametrize(("scale", "angle"), [(90, 0.0), (150, 0.5), (700, -0.3)])
+def test_alignment_puts_the_landmarks_on_the_template(scale, angle):
+    places = (np.array(FACE_TEMPLATE) @ [1, 1j] - (0.5 + 0.5j)) * scale * np.exp(1j * angle)
+    points = np.round(np.c_[places.real, places.imag] + [520, 480])
+    image, radius = Image.new("RGB", (1000, 1000)), scale // 30
+    for x, y in points:
+        ImageDraw.Draw(image).ellipse((x - radius, y - radius, x + radius, y + radius), "white")
+    crop = np.asarray(align(image, points, FACE_TEMPLATE, 100))[..., 0]
+    assert all(crop[round(100 * y), round(100 * x)] > 200 for x, y in FACE_TEMPLATE)
+    assert crop.mean() < 10
+
+
+@pytest.fixture
+def party(tmp_path):
+    image, faces = Image.new("RGB", (900, 500), "grey"), sorted((UTK / "utk").glob("30_*"))
+    image.paste(Image.open(faces[0]).resize((120, 120)), (80, 100))
+    image.paste(Image.open(faces[1]).resize((260, 260)), (500, 150))
+    image.save(tmp_path / "party.png")
+    return tmp_path / "party.png"
+
+
+@needs_data
+def test_every_face_is_found_once_the_largest_first(bundle, party):
+    with Predictor(bundle, "cpu", detector=DETECTOR) as model:
+        centres = [
+            (x + w / 2, y + h / 2) for x, y, w, h in (p.box for p in model.predict_faces(party))
+        ]
+        assert centres == [pytest.approx((630, 280), abs=35), pytest.approx((140, 160), abs=25)]
+        assert len(model.predict_faces(min((UTK / "utk").glob("30_*")))) == 1
+        assert model.predict_faces(np.zeros((1, 3000, 3), np.uint8)) == []
+
+
+@needs_data
+def test_rows_and_drawings(bundle, party, pictures, tmp_path):
+    options = ("--faces", "--detector", DETECTOR, "--format", "jsonl", "--draw", tmp_path / "drawn")
+    rows = json_lines(mwr("predict", bundle, party, pictures[0], party, *options).stdout)
+    assert [(row["faces"], row.get("face")) for row in rows[:3]] == [(2, 0), (2, 1), (0, None)]
+    names = {path.name for path in (tmp_path / "drawn").iterdir()}
+    assert names == {"party.jpg", "party-2.jpg", "0.jpg"}
+    x, y, _, height = rows[0]["box"]
+    red, green, _ = Image.open(tmp_path / "drawn" / "party.jpg").getpixel((x + 1, y + height // 2))
+    assert green > red + 80
+
+
+def test_a_failed_download_names_the_option(bundle, pictures, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(pictures[0].parent / "none"))
+    assert "--detector FILE" in refusal("predict", bundle, pictures[0], "--faces")
+
+
+def test_a_foreign_detector(pictures):
+    with pytest.raises(InputError, match="not a YuNet model"):
+        FaceFinder(pictures[0])

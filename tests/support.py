@@ -1,0 +1,59 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from mwr.cli import main
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT.parent / "shared" / "data"
+UTK = DATA / "utkface"
+DETECTOR = DATA / "yunet" / "yunet_n_dynamic.onnx"
+STARTER = ROOT / "models" / "utkface-resnet18.mwr"
+
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
+
+
+def mwr(*arguments, fails=False):
+    """Run a command in this process. An error that it does not handle fails the test."""
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert (result.exit_code != 0) == fails, result.output
+    return result
+
+
+def refusal(*arguments):
+    return mwr(*arguments, fails=True).stderr
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return done
+
+
+def start(*arguments):
+    command = [sys.executable, "-m", "mwr", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def wait_until(condition, process):
+    while not condition():
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.01)
+
+
+def assert_same(found, expected, tolerance=1e-3):
+    """Two lists of predictions."""
+
+    def ranks(predictions):
+        return [(each.initial_rank, each.global_rank, each.rank) for each in predictions]
+
+    assert ranks(found) == ranks(expected)
+    assert [p.value for p in found] == pytest.approx([p.value for p in expected], abs=tolerance)
