@@ -18,4 +18,5 @@ def progress(items: Iterable[T], what: str, total: int | None = None) -> Iterabl
     from tqdm import tqdm
 
     # disable=None keeps bars out of redirected output.
-    return tqdm(items, desc=what, total=total, leave=False, disable=None, delay=0.5)
+    bar: Iterable[T] = tqdm(items, desc=what, total=total, leave=False, disable=None, delay=0.5)
+    return bar

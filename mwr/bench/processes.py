@@ -28,7 +28,7 @@ def process_costs(
     for name, value in options.items():
         if value:
             command.append(f"--{name.replace('_', '-')}" + f"={value}" * (value is not True))
-    costs = []
+    costs: list[dict[str, float]] = []
     for count in counts:
         whole = [*command, "--", bundle, *islice(cycle(files), count)]
         runs = sorted(_run(whole) for _ in range(1 if costs else 3))

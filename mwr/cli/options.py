@@ -28,7 +28,8 @@ def automatic(flag: str, choices: tuple[str, ...], help: str) -> Callable[[F], F
 
 
 def whole_numbers(ctx: click.Context, option: click.Parameter, text: str | None) -> list[int]:
-    return [click.IntRange(min=0).convert(n, option, ctx) for n in text.split(",")] if text else []
+    parts: list[Any] = text.split(",") if text else []
+    return [click.IntRange(min=0).convert(part, option, ctx) for part in parts]
 
 
 device = click.option(

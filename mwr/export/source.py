@@ -42,6 +42,7 @@ def read_source(
     if not path.exists():
         raise CheckpointError(f"{path} does not exist: give a run's folder or a checkpoint")
     faces = False
+    provenance: dict[str, Any]
     if path.is_dir():
         if local or groups:
             raise InputError("a run has its own local regressors: leave out --local and --groups")

@@ -130,7 +130,8 @@ class Writer:
         self, wanted: Sequence[Sequence[Sample]], form: str, device: torch.device | None = None
     ) -> list[Array]:
         """For each regressor, the features of its samples. No image passes an encoder twice."""
-        model, found = self.source.model, {}
+        model = self.source.model
+        found: dict[int, Array] = {}
         for encoder in range(len(model.encoders)):
             members = [i for i in range(len(wanted)) if model.encoder_of(i) == encoder]
             samples = list({sample.path: sample for i in members for sample in wanted[i]}.values())

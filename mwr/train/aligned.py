@@ -19,7 +19,7 @@ def align_samples(
 ) -> list[Sample]:
     """Save each image's largest face in `folder`. Images with none are named and left out."""
     folder.mkdir(parents=True)
-    aligned = []
+    aligned: list[Sample] = []
     for sample in progress(samples, "aligning faces"):
         if faces := finder.faces(sample.load(), preprocessing):
             path = folder / f"{len(aligned)}-{sample.path.stem[:60]}.png"

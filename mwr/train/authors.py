@@ -85,7 +85,7 @@ def _regressors(path: Path) -> dict[int | None, State]:
         name = re.sub(r"\b(module|_orig_mod)\.", "", key)
         part = re.fullmatch(r"(encoder|regressor)\.(?:(\d+)\.)?(features|conv[ABC])\.(.+)", name)
         if part:
-            state = found.setdefault(part[2] and int(part[2]), {})
+            state = found.setdefault(int(part[2]) if part[2] else None, {})
             if part[3] == "features":
                 state[f"encoder.{part[4]}"] = tensor
             else:

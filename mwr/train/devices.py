@@ -17,7 +17,7 @@ def torch_device(device: str) -> torch.device:
         raise InputError(f"the device is auto, cpu, cuda or cuda:N, not '{device}'")
     if device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    index = int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", 0))
+    index = int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
     if index >= torch.cuda.device_count():
         raise BackendError(f"PyTorch finds no CUDA GPU {index} here: use --device cpu")
     torch.cuda.set_device(index)

@@ -60,7 +60,7 @@ def select_pairs(
         sample = references.samples[int(at)]
         return Reference(sample.row, sample.name, int(at))
 
-    chosen = []
+    chosen: list[Window] = []
     for lower, upper in progress(windows, f"pairs of {regressor_name(index)}"):
         rng = np.random.default_rng([how.seed, index, len(chosen)])
         lowers, uppers = (ranks == lower).nonzero()[:, 0], (ranks == upper).nonzero()[:, 0]

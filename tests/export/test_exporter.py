@@ -10,6 +10,7 @@ from PIL import Image
 
 from mwr import Predictor
 from mwr.export import writer
+from mwr.labels import read_list
 from mwr.runtime.bundle import Bundle
 from tests.support import ROOT, mwr, refusal, start, wait_until
 
@@ -50,8 +51,8 @@ def test_onnx_runtime_fuses_the_convolutions(bundle, tmp_path, form, slow):
     assert not kinds & {slow, "Relu", "BatchNormalization"}
 
 
-def test_int8_references_pass_the_int8_encoder(bundle, glasses):
-    path = glasses / "train" / "0" / "0.png"
+def test_int8_references_pass_the_int8_encoder(bundle, trained):
+    path = read_list(trained / "train.csv")[0].path
     with Predictor(bundle, "cpu", precision="int8") as model:
         pixels = model.manifest.preprocessing(Image.open(path))
         (features,) = model._backend.encoders[0].run(None, {"images": pixels[None]})

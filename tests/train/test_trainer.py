@@ -50,14 +50,16 @@ def test_any_ordinal_task(glasses, tmp_path, folders, options, ranks):
     data, out = tmp_path / "data", tmp_path / "b.mwr"
     for name, level in folders.items():
         shutil.copytree(glasses / "train" / str(level), data / name)
-    said = mwr("train", data, "--out", tmp_path / "run", *SMALL, "--epochs", 12, *options).stderr
+    said = mwr("train", data, "--out", tmp_path / "run", *SMALL, *options).stderr
     assert "Task: ranks" in said and "tau" in said
     mwr("export", tmp_path / "run", "--out", out, "--precision", "fp32")
     rows = json_lines(mwr("predict", out, data, "--format", "jsonl").stdout)
-    assert 1 < len({row["rank"] for row in rows}) and {row["rank"] for row in rows} <= ranks
+    assert len({row["rank"] for row in rows}) > 1 and {row["rank"] for row in rows} <= ranks
     if "--classes" in options:
         assert {(row["rank"], row["label"]) for row in rows} <= set(enumerate(folders))
-    assert json.loads(mwr("eval", out, data, "--format", "json").stdout)["one_off"] > 70
+    assert json.loads(mwr("eval", out, data, "--format", "json").stdout)["mae"] < 0.1 * (
+        max(ranks) - min(ranks)
+    )
 
 
 def test_separate_encoders_and_a_start_from_another_run(trained, glasses, tmp_path):
@@ -109,8 +111,8 @@ def test_a_timm_backbone_from_a_file_keeps_its_own_preprocessing(glasses, tmp_pa
     torch.save(backbone.state_dict(), tmp_path / "weights.pth")
     options = ("--backbone", "test_resnet.r160_in1k", "--weights", tmp_path / "weights.pth")
     mwr("train", glasses / "few", "--out", tmp_path / "run", *options, "--epochs", 1, "--rate", 0)
-    found = load_file(tmp_path / "run" / "model.safetensors")["encoders.0.backbone.conv1.weight"]
-    assert torch.equal(found, backbone.conv1.weight)
+    found = load_file(tmp_path / "run" / "model.safetensors")["encoders.0.backbone.conv1.0.weight"]
+    assert torch.equal(found, backbone.conv1[0].weight)
     mwr("export", tmp_path / "run", "--out", tmp_path / "b.mwr")
     with Predictor(tmp_path / "b.mwr", "cpu") as model:
         assert model.manifest.preprocessing.mean == tuple(backbone.pretrained_cfg["mean"])

@@ -96,4 +96,5 @@ class Tuned:
     def _table(self, index: int, features: Tensor) -> Array:
         scale, (middle, half) = self.restored.manifest.method.scale, self.shapes[index]
         place = self.restored.rho(index, features) * half + middle
-        return (place.exp() - scale.offset if scale.geometric else place).cpu().numpy()
+        table: Array = (place.exp() - scale.offset if scale.geometric else place).cpu().numpy()
+        return table

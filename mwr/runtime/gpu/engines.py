@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 FASTEST = ("fp16", "int8", "fp32")
 _TURING = (7, 5)
+_RTX_WITH_INT8 = (1, 7)
 
 
 def default_cache() -> Path:
@@ -49,6 +50,7 @@ class Engines:
         if not self.rtx and int(self.version.split(".")[0]) < 10:
             raise BackendError(f"TensorRT {self.version} is too old: install 10 or later")
         self.logger = _logger(self.trt)
+        self._warned = False
         self.folder = Path(cache_dir) if cache_dir else default_cache()
         self.gpu = f"{cuda.gpu} {cuda.capability}" if cuda else "none"
         self._turing = cuda is not None and cuda.capability == _TURING
@@ -110,6 +112,8 @@ class Engines:
         parsed = parser.parse(graph.read_bytes())
         self.logger.errors += [str(parser.get_error(i)) for i in range(parser.num_errors)]
         self.checked(parsed, f"parse {name}")
+        if self.rtx and tuple(map(int, self.version.split(".")[:2])) < _RTX_WITH_INT8:
+            self._convolve_in_float(network)
         config = self.checked(builder.create_builder_config(), "configure a build")
         config.clear_flag(trt.BuilderFlag.TF32)
         if self.rtx and self._turing:
@@ -126,3 +130,26 @@ class Engines:
         return bytes(
             self.checked(builder.build_serialized_network(network, config), f"build {name}")
         )
+
+    def _convolve_in_float(self, network: Any) -> None:
+        """Earlier releases of TensorRT for RTX fuse a quantised convolution and then find no
+        kernel for it. A cast of its weights there and back stops the fusion.
+        """
+        trt = self.trt
+        layers = [network.get_layer(index) for index in range(network.num_layers)]
+        restored = {
+            layer.get_output(0).name for layer in layers if layer.type == trt.LayerType.DEQUANTIZE
+        }
+        for layer in layers if restored else []:
+            weights = layer.get_input(1) if layer.type == trt.LayerType.CONVOLUTION else None
+            if weights is not None and weights.name in restored:
+                for kind in (trt.float16, trt.float32):
+                    weights = network.add_cast(weights, kind).get_output(0)
+                layer.set_input(1, weights)
+                if not self._warned:
+                    log.warning(
+                        "tensorrt-rtx %s has no INT8 convolutions, so it runs those of an int8 "
+                        "graph in float: prefer fp16",
+                        self.version,
+                    )
+                    self._warned = True

@@ -96,7 +96,7 @@ class GpuBackend:
         for start in range(0, len(images), _FRAMES_PER_UPLOAD):
             end = min(len(images), start + _FRAMES_PER_UPLOAD)
             for row in range(start, end):
-                slot.host[row] = images[row]
+                slot.host[row] = cast(Array, images[row])
             self.cuda.upload(slot.device + start * size, slot.host[start:end], slot.stream)
         self.cuda.wait(slot.stream)
         return [slot.device + row * size for row in range(len(images))]

@@ -69,12 +69,13 @@ class TensorRtRunner:
             except TypeError:  # What its Python binding makes of a null runtime.
                 engines.checked(None, "start")
         path = engines.path(self.bundle.manifest.checksums[graph], size)
+        runtime: Any = self._runtime
         data = None if path in self._distrusted else engines.read(path)
-        if data and (engine := self._runtime.deserialize_cuda_engine(data)) is not None:
+        if data and (engine := runtime.deserialize_cuda_engine(data)) is not None:
             return _Loaded(path, True, engine)
         log.info("Building %s for batch %d; mwr build does this ahead", graph, size)
         data = engines.build(self.bundle.file(graph), size)
-        engine = engines.checked(self._runtime.deserialize_cuda_engine(data), f"load {graph}")
+        engine = engines.checked(runtime.deserialize_cuda_engine(data), f"load {graph}")
         self._keep(path, data)
         return _Loaded(path, False, engine)
 

@@ -34,7 +34,7 @@ def is_stream(name: str) -> bool:
 
 def expand(inputs: Iterable[PathLike]) -> Iterator[Item]:
     """An item for each file or camera. An input that names nothing gives one with its error."""
-    for name in map(os.fspath, inputs):
+    for name in (os.fspath(each) for each in inputs):
         empty = True
         try:
             for path in _paths(name):

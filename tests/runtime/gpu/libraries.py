@@ -83,7 +83,7 @@ def tensorrt(card, name, version):
 
         def create_network(self, flags):
             assert flags == (2 if version.startswith("10.") else 0)
-            return unless_failing("create_network", SimpleNamespace())
+            return unless_failing("create_network", SimpleNamespace(num_layers=0))
 
         def create_builder_config(self):
             return unless_failing("create_builder_config", Config())

@@ -106,8 +106,16 @@ def test_frames_on_the_gpu_are_waited_for_and_not_uploaded(card, bundle, model, 
 @pytest.mark.parametrize("successes", [0, 2])
 @pytest.mark.parametrize(
     "call",
-    ["cuStreamCreate", "cuMemAlloc", "cuMemHostAlloc", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"]
-    + ["cuMemcpyDtoDAsync", "cuStreamSynchronize", "cuGraphLaunch"],  # noqa: RUF005
+    [
+        "cuStreamCreate",
+        "cuMemAlloc",
+        "cuMemHostAlloc",
+        "cuMemcpyHtoDAsync",
+        "cuMemcpyDtoHAsync",
+        "cuMemcpyDtoDAsync",
+        "cuStreamSynchronize",
+        "cuGraphLaunch",
+    ],
 )
 def test_a_failed_cuda_call_is_named_and_leaks_nothing(card, bundle, pictures, call, successes):
     card.failing[call] = successes

@@ -10,7 +10,9 @@ trt = pytest.importorskip("tensorrt_rtx")
 
 
 def test_a_bare_build_makes_every_graph(bundle, tmp_path):
-    assert "Built 44 engines with tensorrt" in mwr("build", bundle).stdout
+    said = mwr("build", bundle)
+    assert "Built 44 engines with tensorrt" in said.stdout
+    assert said.stderr.count("no INT8 convolutions") == trt.__version__.startswith("1.6")
     assert len(list((tmp_path / "cache" / "mwr-deploy").glob("*.engine"))) == 44
     assert build(bundle).new == 0
 
@@ -37,7 +39,8 @@ def test_the_library_has_the_calls_that_only_a_gpu_can_make():
         trt.IRuntimeConfig: "create_runtime_cache set_runtime_cache "
         "dynamic_shapes_kernel_specialization_strategy",
         trt.IRuntimeCache: "serialize deserialize",
-        trt.IExecutionContext: "set_input_shape get_tensor_shape set_tensor_address execute_async_v3",
+        trt.IExecutionContext: "set_input_shape get_tensor_shape set_tensor_address "
+        "execute_async_v3",
         trt.IBuilderConfig: "num_compute_capabilities set_compute_capability",
         trt.DynamicShapesKernelSpecializationStrategy: "EAGER",
         trt.ComputeCapability: "SM75",
