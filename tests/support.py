@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import pytest
 from click.testing import CliRunner
 
@@ -47,6 +48,19 @@ def wait_until(condition, process):
     while not condition():
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(0.01)
+
+
+def write_video(path, pictures):
+    frames = [cv2.imread(str(picture)) for picture in pictures]
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), 10, frames[0].shape[1::-1])
+    for frame in frames:
+        video.write(frame)
+    video.release()
+    return path
+
+
+def evaluation(*arguments):
+    return json.loads(mwr("eval", *arguments, "--format", "json").stdout)
 
 
 def assert_same(found, expected, tolerance=1e-3):

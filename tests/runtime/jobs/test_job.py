@@ -3,12 +3,11 @@ import io
 import os
 import shutil
 
-import cv2
 import pytest
 
 from mwr.runtime.jobs import predict
 from mwr.runtime.jobs.resuming import read_done
-from tests.support import json_lines, mwr, refusal, start, wait_until
+from tests.support import json_lines, mwr, refusal, start, wait_until, write_video
 
 FP32 = ("--device", "cpu", "--precision", "fp32")
 
@@ -48,14 +47,6 @@ def test_file_names_stay_text(bundle, pictures, tmp_path, monkeypatch):
     assert "\\x1b[31m.png" in shown and len(shown.splitlines()) == 5
     rows = json_lines(mwr("predict", bundle, *names, "--format", "jsonl").stdout)
     assert [row["source"] for row in rows] == names
-
-
-def write_video(path, pictures):
-    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), 10, (64, 64))
-    for picture in pictures:
-        video.write(cv2.imread(str(picture)))
-    video.release()
-    return path
 
 
 def test_a_video_gives_a_line_for_each_frame(bundle, model, pictures, tmp_path):

@@ -1,0 +1,44 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from mwr import Predictor
+from tests.support import ROOT, STARTER, UTK, json_lines, mwr, needs_data, run
+
+pytestmark = pytest.mark.skipif(not shutil.which("npm"), reason="Node.js is not installed")
+
+
+@pytest.fixture(scope="module")
+def in_node(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("node")
+    skipped = shutil.ignore_patterns("node_modules")
+    shutil.copytree(ROOT / "examples" / "node", folder, ignore=skipped, dirs_exist_ok=True)
+    run("npm", "install", "--no-audit", "--no-fund", cwd=folder)
+    mwr("pack", STARTER, "--to", "onnx", "--out", folder / "ages.onnx")
+
+    def ranks(*arguments):
+        lines = run("node", "rank.js", "ages.onnx", *arguments, cwd=folder).stdout
+        return [row["rank"] for row in json_lines(lines)]
+
+    return ranks
+
+
+def test_the_same_pixels_give_pythons_ranks(in_node, pictures, tmp_path):
+    paths = [tmp_path / f"{number}.png" for number in range(8)]
+    with Predictor(STARTER, "cpu") as model:
+        images = [model.manifest.preprocessing(Image.open(each)) for each in pictures[::5]]
+        expected = [each.rank for each in model.predict_batch(images, prepared=True)]
+    for image, path in zip(images, paths, strict=True):
+        Image.fromarray(image).save(path)
+    assert in_node("--prepared", *paths) == expected
+
+
+@needs_data
+def test_faces_that_sharp_resizes_stay_near_pythons_ranks(in_node):
+    faces = sorted((UTK / "utk").iterdir())[::1000]
+    with Predictor(STARTER, "cpu") as model:
+        expected = [each.rank for each in model.predict_batch(faces)]
+    shifts = np.abs(np.subtract(in_node(*faces), expected))
+    assert shifts.mean() < 0.5 and shifts.max() <= 2

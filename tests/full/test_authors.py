@@ -1,0 +1,61 @@
+"""Full-size checkpoints, beside what the authors' own code gives on them."""
+
+import csv
+import json
+
+import pytest
+
+from mwr import Predictor
+from mwr.runtime.bundle import Bundle
+from tests.export.test_packing import ranks_of_both
+from tests.full.conftest import OFFICIAL
+from tests.support import UTK, json_lines, mwr, needs_data, run
+
+pytestmark = [pytest.mark.slow, needs_data]
+
+
+def rows_of(name):
+    return list(csv.DictReader((OFFICIAL / name).read_text().splitlines()))
+
+
+def test_the_ranks_of_every_stage(utk):
+    rows = rows_of("expected.csv")
+    with Predictor(utk, "cpu", precision="fp32") as model:
+        found = model.predict_batch(UTK / "utk" / row["filename"] for row in rows)
+    same = [
+        (each.initial_rank, each.global_rank, each.rank)
+        == (int(row["initial"]), int(row["global"]), int(row["local"]))
+        for each, row in zip(found, rows, strict=True)
+    ]
+    assert sum(same) >= 0.99 * len(rows) > 0
+
+
+def test_the_pairs(utk):
+    ours = {
+        (each.name, w.lower, w.upper, w.lower_reference.file, w.upper_reference.file)
+        for each in Bundle(utk).manifest.method.regressors
+        for w in each.windows
+    }
+    theirs = {
+        (r["regressor"], int(r["lower"]), int(r["upper"]), r["lower_filename"], r["upper_filename"])
+        for r in rows_of("pairs.csv")
+    }
+    assert len(ours & theirs) >= 0.98 * len(theirs) > 0
+
+
+def test_the_packed_file(utk, tmp_path):
+    paths = [UTK / "utk" / row["filename"] for row in rows_of("expected.csv")[:100]]
+    mwr("pack", utk, "--to", "onnx", "--out", tmp_path / "utk.onnx")
+    ranks, _, expected = ranks_of_both(utk, tmp_path / "utk.onnx", paths, precision="fp32")
+    assert sum(ranks == [each.rank for each in expected]) >= 99
+
+
+def test_predict_bench_and_build_with_no_pytorch(utk, light):
+    row, command = rows_of("expected.csv")[0], light / "mwr"
+    image, fp32 = UTK / "utk" / row["filename"], ("--precision", "fp32")
+    lines = run(command, "predict", utk, image, *fp32, "--format", "jsonl", cwd=light).stdout
+    assert json_lines(lines)[0]["rank"] == int(row["local"])
+    quick = ("--batch", 1, "--no-start-up", "--format", "json")
+    results = json.loads(run(command, "bench", utk, *quick, cwd=light).stdout)["results"]
+    assert {each["precision"] for each in results} == {"fp32", "fp16"}
+    assert "Built 24 engines" in run(command, "build", utk, "--max-batch", 1, cwd=light).stdout

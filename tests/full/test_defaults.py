@@ -1,0 +1,31 @@
+"""Train, export and evaluate with no option, from the pretrained default backbone."""
+
+import numpy as np
+import pytest
+
+from mwr.labels import read_list, write_list
+from mwr.train.data import thin
+from tests.support import UTK, evaluation, mwr, needs_data
+
+pytestmark = pytest.mark.slow
+
+
+def error_beside_the_median_guess(labels, test, folder):
+    mwr("train", labels, "--out", folder / "run")
+    mwr("export", folder / "run", "--out", folder / "b.mwr")
+    ranks = np.array([sample.rank for sample in read_list(test)])
+    return evaluation(folder / "b.mwr", test)["mae"] / np.abs(ranks - np.median(ranks)).mean()
+
+
+def test_a_folder_for_each_rank(glasses, tmp_path):
+    assert error_beside_the_median_guess(glasses / "train", glasses / "test", tmp_path) < 0.4
+
+
+@needs_data
+def test_a_few_hundred_faces(tmp_path):
+    some = thin(read_list(UTK / "UTK_train_coral.csv"), 500)
+    write_list(tmp_path / "train.csv", some[0::2])
+    write_list(tmp_path / "test.csv", some[1::2])
+    assert (
+        error_beside_the_median_guess(tmp_path / "train.csv", tmp_path / "test.csv", tmp_path) < 1
+    )
