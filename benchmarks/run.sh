@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Measure the README's rows for one device, and rewrite its table: benchmarks/run.sh cpu|cuda
+set -euo pipefail
+cd "$(dirname "$0")/.."
+device=${1:?give the device, cpu or cuda}
+data=${DATA:-../shared/data}
+work=build/benchmarks
+faces=$data/utkface/utk
+references=(--references "$data/official/references.csv" --images "$data/utkface")
+precisions=(--precision fp32 --precision fp16 --precision int8)
+PATH=$PWD/.venv/bin:$PATH
+
+measure() {
+    local name=$1 bundle=$2
+    shift 2
+    mwr bench "$bundle" "$faces" --device "$device" --baselines --format json "$@" >"$work/result"
+    mv "$work/result" "benchmarks/$device-$name.json"
+}
+
+if [[ ! -d $work/six.mwr ]]; then
+    python "$data/official/make_checkpoints.py" "$work/ckpt"
+    mwr export "$work/ckpt/global.pth" --local "$work/ckpt/local.pth" "${references[@]}" \
+        "${precisions[@]}" --out "$work/six.mwr"
+fi
+
+if [[ $device == cpu ]]; then
+    measure six "$work/six.mwr" --batch 1 --seconds 8 --no-start-up
+    measure starter models/utkface-resnet18.mwr --batch 1,8 --seconds 4
+else
+    mwr train "$data/utkface/UTK_train_coral.csv" --backbone vgg16_bn --size 224 --epochs 2 \
+        --rate 2e-4 --out "$work/shared"
+    mwr export "$work/shared" "${precisions[@]}" --out "$work/shared.mwr"
+    measure six "$work/six.mwr" --batch 1,64
+    measure shared "$work/shared.mwr" --batch 64
+fi
+python benchmarks/table.py
