@@ -1,7 +1,8 @@
 """Find faces with YuNet, and align each to the bundle's template by five landmarks."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +46,16 @@ def fetch_detector() -> Path:
     return path
 
 
+@contextmanager
+def _no_warnings() -> Iterator[None]:
+    """OpenCV 5 warns of an argument that its own YuNet passes. 4 does not, and lacks this API."""
+    with ExitStack() as stack:
+        if cv2.getVersionMajor() >= 5:
+            logs = cv2.utils.logging
+            stack.callback(logs.setLogLevel, logs.setLogLevel(logs.LOG_LEVEL_ERROR))
+        yield
+
+
 class FaceFinder:
     def __init__(self, detector: PathLike | None = None) -> None:
         self.path = path = Path(detector) if detector else fetch_detector()
@@ -53,9 +64,10 @@ class FaceFinder:
         self._lock = threading.Lock()
         model, nothing = np.fromfile(path, np.uint8), np.empty(0, np.uint8)
         try:
-            self._yunet = cv2.FaceDetectorYN.create(
-                "onnx", model, nothing, (32, 32), _SCORE, _OVERLAP
-            )
+            with _no_warnings():
+                self._yunet = cv2.FaceDetectorYN.create(
+                    "onnx", model, nothing, (32, 32), _SCORE, _OVERLAP
+                )
             self._yunet.detect(np.zeros((32, 32, 3), np.uint8))
         except cv2.error as error:
             raise InputError(f"{path} is not a YuNet model that OpenCV can load") from error

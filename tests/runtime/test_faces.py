@@ -58,6 +58,12 @@ def test_a_failed_download_names_the_option(bundle, pictures, monkeypatch):
     assert "--detector FILE" in refusal("predict", bundle, pictures[0], "--faces")
 
 
+@needs_data
+def test_the_detector_prints_nothing(capfd):
+    FaceFinder(DETECTOR)
+    assert capfd.readouterr() == ("", "")
+
+
 def test_a_foreign_detector(pictures):
     with pytest.raises(InputError, match="not a YuNet model"):
         FaceFinder(pictures[0])
