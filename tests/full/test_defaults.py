@@ -1,5 +1,7 @@
 """Train, export and evaluate with no option, from the pretrained default backbone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -23,7 +25,11 @@ def test_a_folder_for_each_rank(glasses, tmp_path):
 
 @needs_data
 def test_a_few_hundred_faces(tmp_path):
-    some = thin(read_list(UTK / "UTK_train_coral.csv"), 500)
+    some = []
+    for sample in thin(read_list(UTK / "UTK_train_coral.csv"), 500):
+        # The default size follows the images', and these train nine times as fast as UTKFace's.
+        sample.load().resize((64, 64)).save(path := tmp_path / sample.path.name)
+        some.append(replace(sample, path=path))
     write_list(tmp_path / "train.csv", some[0::2])
     write_list(tmp_path / "test.csv", some[1::2])
     assert (

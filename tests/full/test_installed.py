@@ -45,7 +45,8 @@ def test_a_missing_extra_is_named_in_one_line(light, tmp_path, command):
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
 def test_an_install_from_a_git_url(pictures, tmp_path):
-    programs = environment(tmp_path / "venv", f"mwr-deploy[cpu] @ git+{ROOT.as_uri()}")
+    url = ROOT.as_uri().replace("file://", "file://localhost")  # Older pips need a host.
+    programs = environment(tmp_path / "venv", f"mwr-deploy[cpu] @ git+{url}")
     lines = run(
         programs / "mwr", "predict", STARTER, pictures[0], "--format", "jsonl", cwd=tmp_path
     )
