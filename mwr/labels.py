@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from PIL import Image
@@ -172,6 +173,8 @@ def _parse_rank(text: str, classes: Sequence[str]) -> int:
     names = [name.casefold() for name in classes]
     if text.casefold() in names:
         return names.index(text.casefold())
+    if re.fullmatch(r"[+-]?\d(\.\d{1,20})?[eE]\+?0?\d", text):  # As NumPy saves a number.
+        text = f"{Decimal(text).normalize():f}"
     # Three zeros after the mark are left out: 1.000 and 1,000 are each a thousand somewhere.
     whole = re.fullmatch(r"([+-]?\d{1,9})(?:[.,](?:0{0,2}|0{4,}))?", text.replace("\u2212", "-"))
     if classes and not (whole and 0 <= int(whole[1]) < len(classes)):
