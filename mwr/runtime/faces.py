@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,11 +49,15 @@ def fetch_detector() -> Path:
 @contextmanager
 def _no_warnings() -> Iterator[None]:
     """OpenCV 5 warns of an argument that its own YuNet passes. 4 does not, and lacks this API."""
-    with ExitStack() as stack:
-        if cv2.getVersionMajor() >= 5:
-            logs = cv2.utils.logging
-            stack.callback(logs.setLogLevel, logs.setLogLevel(logs.LOG_LEVEL_ERROR))
+    if cv2.getVersionMajor() < 5:
         yield
+        return
+    logs = cv2.utils.logging
+    before = logs.setLogLevel(logs.LOG_LEVEL_ERROR)
+    try:
+        yield
+    finally:
+        logs.setLogLevel(before)
 
 
 class FaceFinder:
