@@ -1,8 +1,9 @@
 import gc
+import multiprocessing
 import os
 import pickle
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -82,7 +83,8 @@ def test_a_local_encoder_runs_only_for_the_images_that_enter_its_group(six, aged
     assert sum(sum(each.values()) for each in meter.passes) == entered < 5 * len(aged)
 
 
-def test_eight_threads_get_the_single_threads_results_in_flat_memory(model, pictures):
+def growth_under_eight_threads(bundle, pictures):
+    model = Predictor(bundle, "cpu", precision="fp32", max_batch=16)
     arrays = [np.asarray(Image.open(path)) for path in pictures]
     expected = [model.predict(each) for each in arrays]
 
@@ -90,12 +92,18 @@ def test_eight_threads_get_the_single_threads_results_in_flat_memory(model, pict
         places = [(thread + n) % len(arrays) for n in range(count)]
         return all(model.predict(arrays[at]) == expected[at] for at in places)
 
-    with ThreadPoolExecutor(8) as pool:
+    with model, ThreadPoolExecutor(8) as pool:
         assert all(pool.map(calls, [100] * 8, range(8)))
         gc.collect()
         before = psutil.Process().memory_info().rss
         assert all(pool.map(calls, [1250] * 8, range(8)))
-        assert psutil.Process().memory_info().rss - before < 3e6
+        return psutil.Process().memory_info().rss - before
+
+
+def test_eight_threads_get_the_single_threads_results_in_flat_memory(bundle, pictures):
+    # In a new process, so that what earlier tests left running is not counted.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(growth_under_eight_threads, bundle, pictures).result() < 3e6
 
 
 def test_use_after_close(bundle, pictures):
