@@ -9,6 +9,7 @@ const ONE = 2 ** 22; // Pillow rounds its weights to this many steps.
 
 // The middle `span` pixels of each RGB row become `size` pixels, and the rows become columns.
 export function resizeAndTurn(pixels, width, span, size, filter) {
+  if (!FILTERS[filter]) throw new Error(`this example cannot resize with the model's ${filter} filter`);
   const { radius, weight } = FILTERS[filter];
   const height = pixels.length / 3 / width;
   const [start, end] = [(width - span) / 2, (width + span) / 2].map(Math.fround);

@@ -43,3 +43,13 @@ def test_faces_of_any_size_get_pythons_ranks(in_node, tmp_path):
     with Predictor(STARTER, "cpu") as model:
         expected = [each.rank for each in model.predict_batch(faces)]
     assert in_node(*faces) == expected
+
+
+def test_a_filter_that_the_example_lacks_is_named():
+    script = """
+    import { resizeAndTurn } from "./resize.js";
+    try { resizeAndTurn(new Uint8Array(12), 2, 2, 1, "lanczos"); }
+    catch (error) { console.log(error.message); }
+    """
+    done = run("node", "--input-type=module", "--eval", script, cwd=ROOT / "examples" / "node")
+    assert "the model's lanczos filter" in done.stdout
