@@ -20,6 +20,8 @@ from mwr.runtime.manifest import Variant
 FASTEST = ("int8", "fp32", "fp16")
 # Larger batches are no faster on a CPU: their activations leave the cache.
 _PIXELS_AT_ONCE = 60_000
+# A head works on every window of every image, and its session keeps the most that it ever needed.
+_ROWS_AT_ONCE = 8
 
 
 def cpu_session(model: Path | bytes, threads: int | None = None) -> Any:
@@ -41,12 +43,16 @@ def cpu_session(model: Path | bytes, threads: int | None = None) -> Any:
 
 def encode(session: Any, images: Pixels, whole: bool = False) -> Array:
     step = len(images) if whole else max(1, _PIXELS_AT_ONCE // images.shape[1] ** 2)
-    parts = [
-        session.run(None, {"images": images[start : start + step]})[0]
-        for start in range(0, len(images), step)
+    return _in_steps(session, "images", images, step, {})[0]
+
+
+def _in_steps(session: Any, name: str, rows: Array, step: int, constants: Arrays) -> list[Array]:
+    """The graph's outputs for all the rows of its input `name`, from runs of `step` rows."""
+    parts: list[list[Array]] = [
+        session.run(None, {name: rows[start : start + step], **constants})
+        for start in range(0, len(rows), step)
     ]
-    features: Array = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    return features
+    return parts[0] if len(parts) == 1 else [*map(np.concatenate, zip(*parts, strict=True))]
 
 
 class CpuBackend:
@@ -122,7 +128,8 @@ class _Job:
         with timed(self.meter, "encoder"):
             return encode(self.backend.encoders[encoder], images, self.backend.whole_batches)
 
-    def _head(self, index: int, features: Array) -> Any:
-        inputs = {"features": features, **self.backend.constants[index]}
+    def _head(self, index: int, features: Array) -> list[Array]:
+        head, constants = self.backend.heads[index], self.backend.constants[index]
+        step = len(features) if self.backend.whole_batches else _ROWS_AT_ONCE
         with timed(self.meter, "head"):
-            return self.backend.heads[index].run(None, inputs)
+            return _in_steps(head, "features", features, step, constants)

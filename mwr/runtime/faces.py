@@ -15,6 +15,7 @@ from mwr.errors import InputError, first_line
 from mwr.files import PathLike, checksum
 from mwr.preprocessing import Preprocessing
 from mwr.runtime.bundle import Array
+from mwr.runtime.machine import release_freed_memory
 
 REPOSITORY, FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
 SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
@@ -25,6 +26,9 @@ _SCORE, _OVERLAP = 0.6, 0.3
 # so the first look is bounded by its area.
 _FINE_PIXELS, _FINE_SIDE = 1024 * 768, 2048
 _COARSE_SIDE, _COARSE_MARGIN = 224, 48
+# YuNet keeps its buffers for as long as it lives. A photo larger than a 4K video's frame gets a new
+# one after it, so that the next photo is not decoded and turned upright on top of them.
+_LARGE_PIXELS = 4096 * 2160
 
 
 @dataclass(frozen=True)
@@ -69,15 +73,18 @@ class FaceFinder:
         if not path.is_file():
             raise InputError(f"the detector {path} does not exist")
         self._lock = threading.Lock()
-        model, nothing = np.fromfile(path, np.uint8), np.empty(0, np.uint8)
+        self._model = np.fromfile(path, np.uint8)
         try:
-            with _no_warnings():
-                self._yunet = cv2.FaceDetectorYN.create(
-                    "onnx", model, nothing, (32, 32), _SCORE, _OVERLAP
-                )
+            self._load()
             self._yunet.detect(np.zeros((32, 32, 3), np.uint8))
         except cv2.error as error:
             raise InputError(f"{path} is not a YuNet model that OpenCV can load") from error
+
+    def _load(self) -> None:
+        with self._lock, _no_warnings():
+            self._yunet = cv2.FaceDetectorYN.create(
+                "onnx", self._model, np.empty(0, np.uint8), (32, 32), _SCORE, _OVERLAP
+            )
 
     def faces(self, image: Image.Image, preprocessing: Preprocessing) -> list[Face]:
         """The largest first."""
@@ -87,6 +94,9 @@ class FaceFinder:
         found = np.concatenate(
             [self._detect(fine, 0, image.size), self._detect(coarse, _COARSE_MARGIN, image.size)]
         )
+        if image.width * image.height > _LARGE_PIXELS:
+            self._load()
+            release_freed_memory()
         faces = []
         for row in sorted(_distinct(found), key=lambda row: -row[2] * row[3]):
             left, top, right, bottom = np.clip([*row[:2], *row[:2] + row[2:4]], 0, image.size * 2)
