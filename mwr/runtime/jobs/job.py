@@ -48,17 +48,18 @@ def predict(
     kind = format or (_SUFFIXES.get(path.suffix.lower(), "jsonl") if path else "table")
     _check(inputs, path, kind, resume, trace, draw, ray)
     done = read_done(path, kind, faces) if path and path.exists() else Done(kind)
-    manifest = Bundle(bundle).manifest
     pictures, errors = sum(done.pictures.values()), done.errors
     with ExitStack() as stack:
         if ray:
             from mwr.runtime.jobs.cluster import connect, rank_on_cluster
 
+            manifest = Bundle(bundle).manifest
             stack.enter_context(connect(ray))
             items = done.skip(expand(inputs))
             results = rank_on_cluster(bundle, items, workers, faces=faces, trace=trace, **options)
         else:
             model = stack.enter_context(Predictor(bundle, **options))
+            manifest = model.manifest
             if faces:
                 model.face_finder()
             ranker = Ranker(model, faces, trace, Gallery(Path(draw)) if draw else None)
