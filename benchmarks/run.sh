@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# Measure the README's rows for one device, and rewrite its table: benchmarks/run.sh cpu|cuda
+# Measure the README's rows for one device, and rewrite its table: benchmarks/run.sh cpu|cuda NAME
+# NAME is the machine's. The run replaces the rows of that name, and leaves the others.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 device=${1:?give the device, cpu or cuda}
+machine=${2:?give a name for this machine, such as xeon or h100}
 data=${DATA:-../shared/data}
 work=build/benchmarks
 faces=$data/utkface/utk
@@ -14,7 +16,7 @@ measure() {
     local name=$1 bundle=$2
     shift 2
     mwr bench "$bundle" "$faces" --device "$device" --baselines --format json "$@" >"$work/result"
-    mv "$work/result" "benchmarks/$device-$name.json"
+    mv "$work/result" "benchmarks/$device-$name-$machine.json"
 }
 
 if [[ ! -d $work/six.mwr ]]; then
@@ -24,8 +26,8 @@ if [[ ! -d $work/six.mwr ]]; then
 fi
 
 if [[ $device == cpu ]]; then
-    measure six "$work/six.mwr" --batch 1 --seconds 8 --no-start-up
-    measure starter models/utkface-mobilenet.mwr --batch 1,8 --seconds 4
+    measure six "$work/six.mwr" --batch 1 --seconds 16 --no-start-up
+    measure starter models/utkface-mobilenet.mwr --batch 1,8 --seconds 16
 else
     mwr train "$data/utkface/UTK_train_coral.csv" --backbone vgg16_bn --size 224 --epochs 2 \
         --rate 2e-4 --out "$work/shared"

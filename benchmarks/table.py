@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
@@ -23,26 +24,27 @@ HEADER = (
 )
 
 
-def _measured(device: str, model: str, precision: str, batch: int) -> list[str]:
-    path = FOLDER / f"{device}-{model}.json"
-    result = json.loads(path.read_text()) if path.exists() else {"results": []}
-    for row in result["results"]:
-        if (row["precision"], row["batch"]) == (precision, batch):
-            versions = row["versions"] | result["baselines"][0]["versions"]
-            return [
-                f"{row['hardware']}; {', '.join(map(' '.join, versions.items()))}",
-                *(f"{row[key]:,.{int(row[key] < 100)}f}" for key in ("fps", "jpeg_fps")),
-                *(f"{row['ratios'][key]:.2f}x" for key in ("plain", "tuned")),
-                f"{row['ratios']['ceiling']:.0%}",
-            ]
-    return [f"{'GPU' if device == 'cuda' else 'CPU'}: not measured", *[""] * 5]
+def _measured(device: str, model: str, precision: str, batch: int) -> Iterator[list[str]]:
+    """A row's figures, from each machine that has them."""
+    for path in sorted(FOLDER.glob(f"{device}-{model}-*.json")):
+        result = json.loads(path.read_text())
+        for row in result["results"]:
+            if (row["precision"], row["batch"]) == (precision, batch):
+                versions = row["versions"] | result["baselines"][0]["versions"]
+                yield [
+                    f"{row['hardware']}; {', '.join(map(' '.join, versions.items()))}",
+                    *(f"{row[key]:,.{int(row[key] < 100)}f}" for key in ("fps", "jpeg_fps")),
+                    *(f"{row['ratios'][key]:.2f}x" for key in ("plain", "tuned")),
+                    f"{row['ratios']['ceiling']:.0%}",
+                ]
 
 
 def table() -> str:
-    rows = [
-        [f"{MODELS[model]}, {kind.upper()}", str(batch), *_measured(device, model, kind, batch)]
-        for device, model, kind, batch in ROWS
-    ]
+    rows = []
+    for device, model, kind, batch in ROWS:
+        empty = [f"{'GPU' if device == 'cuda' else 'CPU'}: not measured", *[""] * 5]
+        for figures in list(_measured(device, model, kind, batch)) or [empty]:
+            rows.append([f"{MODELS[model]}, {kind.upper()}", str(batch), *figures])
     return "".join(f"| {' | '.join(row)} |\n" for row in (HEADER, ["---"] * len(HEADER), *rows))
 
 
