@@ -9,7 +9,7 @@ from mwr.errors import (
     MissingExtraError,
     MWRError,
 )
-from mwr.runtime.prediction import Prediction
+from mwr.runtime.prediction import Prediction, PredictionColumns
 from mwr.runtime.predictor import Predictor
 from mwr.version import __version__
 
@@ -22,6 +22,7 @@ __all__ = [
     "MWRError",
     "MissingExtraError",
     "Prediction",
+    "PredictionColumns",
     "Predictor",
     "__version__",
 ]

@@ -46,3 +46,9 @@ def require(module: str, extra: str) -> Any:
             f"{module} cannot be imported ({first_line(error)}): "
             f"install the '{extra}' extra, mwr-deploy[{extra}]"
         ) from error
+
+
+def is_installed(distribution: str) -> bool:
+    from importlib import metadata
+
+    return next(iter(metadata.distributions(name=distribution)), None) is not None

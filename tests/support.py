@@ -4,10 +4,15 @@ import sys
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
+from mwr import MissingExtraError
 from mwr.cli import main
+from mwr.runtime.backends.interface import NoGpuError
+from mwr.runtime.options import RuntimeOptions
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
@@ -15,7 +20,17 @@ UTK = DATA / "utkface"
 DETECTOR = DATA / "yunet" / "yunet_n_dynamic.onnx"
 STARTER = ROOT / "models" / "utkface-mobilenet.mwr"
 
+EXACT = {"device": "cuda", "precision": "fp32", "max_batch": 16}
+
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
+
+
+def skip_without_gpu(backend, layer="auto"):
+    options = RuntimeOptions("cuda", backend, cuda_layer=layer)
+    try:
+        options.candidates()[0].load().describe(backend, options)
+    except (NoGpuError, MissingExtraError):
+        pytest.skip("needs an NVIDIA GPU and this backend")
 
 
 def mwr(*arguments, fails=False):
@@ -57,6 +72,10 @@ def write_video(path, pictures):
         video.write(frame)
     video.release()
     return path
+
+
+def prepared(model, pictures):
+    return np.stack([model.manifest.preprocessing(Image.open(path)) for path in pictures])
 
 
 def evaluation(*arguments):

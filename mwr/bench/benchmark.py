@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,13 +15,14 @@ from typing import Any
 import numpy as np
 
 from mwr.bench.processes import process_costs
+from mwr.bench.stages import Breakdown, break_down
 from mwr.bench.timing import ROUNDS, UNSTEADY, Contender, one_by_one, race
 from mwr.bench.workload import Workload, make_workload
 from mwr.errors import BackendError, InputError, require
 from mwr.files import PathLike
 from mwr.images import Pixels
-from mwr.runtime.backend import Meter
-from mwr.runtime.choice import Request
+from mwr.runtime.backends.interface import Part
+from mwr.runtime.options import RuntimeOptions
 from mwr.runtime.predictor import Predictor
 from mwr.version import __version__
 
@@ -29,6 +31,8 @@ log = logging.getLogger(__name__)
 _STAGES = ("decode", "resize", "upload", "encoder", "head", "walk")
 # A slow model still gets this many images, since the passes that one needs vary.
 _LEAST_IMAGES = 4
+# Enough that the first and the last batch of a stream, which overlap with nothing, count little.
+_STREAM_BATCHES = 64
 
 Row = dict[str, Any]
 Baseline = Callable[[Pixels], list[int]]
@@ -65,14 +69,15 @@ def bench(
             "mwr-deploy": __version__,
             "python": platform.python_version(),
             "bundle": first.bundle.path.name,
-            "references": len(first._ranks),
+            "references": len(first.backend.ranks),
             "images": len(work.files),
             "made_up_images": not inputs,
             "results": [],
             "baselines": [],
         }
+        fast_decode = options.get("fast_decode", False)
         for batch in batches:
-            ours, theirs = _measure(models, rivals, work, batch, seconds)
+            ours, theirs = _measure(models, rivals, work, batch, seconds, fast_decode)
             result["results"] += [row | load for row, load in zip(ours, loads, strict=True)]
             result["baselines"] += [about[name] | row for name, row in theirs.items()]
         budget = math.ceil(result["results"][0]["fps"] * seconds)
@@ -96,7 +101,7 @@ def bench(
 
 def _check(batches: Sequence[int], seconds: float, baselines: bool, plot: PathLike | None) -> None:
     for batch in batches:
-        Request(max_batch=batch)
+        RuntimeOptions(max_batch=batch)
     if not 0 < seconds <= 3600:
         raise InputError(f"the seconds are above 0 and at most 3600, not {seconds}")
     if baselines:
@@ -119,8 +124,9 @@ def _open(
     def add(**changes: str) -> None:
         start = time.perf_counter()
         model = stack.enter_context(Predictor(bundle, **{**options, **changes, "max_batch": batch}))
-        model.warm_up()
-        used = model._backend.device_memory()
+        if model.max_batch < batch:
+            raise BackendError(f"batches of {batch} do not load: use --batch {model.max_batch}")
+        used = model.backend.device_memory()
         models.append(model)
         loads.append(
             {"load_seconds": time.perf_counter() - start, "device_mb": used and used / 1e6}
@@ -138,17 +144,23 @@ def _open(
 
 
 def _measure(
-    models: list[Predictor], rivals: dict[str, Baseline], work: Workload, batch: int, seconds: float
+    models: list[Predictor],
+    rivals: dict[str, Baseline],
+    work: Workload,
+    batch: int,
+    seconds: float,
+    fast_decode: bool,
 ) -> tuple[list[Row], dict[str, Row]]:
     arrays = [work.arrays[work.rows(n, batch)] for n in range(math.ceil(len(work.files) / batch))]
     (once,) = one_by_one(lambda n: models[0].predict_batch(arrays[n], prepared=True))([0])
     calls = min(len(arrays), math.ceil(max(_LEAST_IMAGES / batch, seconds / ROUNDS / once)))
     files = [[work.files[row] for row in work.rows(n, batch)] for n in range(calls)]
-    meters = [[_metered(model, some) for some in files] for model in models]
+    breakdowns = [[break_down(model, some, fast_decode) for some in files] for model in models]
+    laps = max(1, min(_STREAM_BATCHES, int(seconds / ROUNDS / once)) // calls)
     contenders: dict[tuple[str, int], Contender] = {}
     for index, model in enumerate(models):
         model.max_batch = batch
-        for name, each in _contenders(model, arrays, files, meters[index]).items():
+        for name, each in _contenders(model, arrays, files, breakdowns[index], laps).items():
             contenders[name, index] = each
     for name, rival in rivals.items():
         contenders[name, 0] = one_by_one(lambda n, rival=rival: rival(arrays[n]))  # type: ignore[misc]
@@ -158,46 +170,57 @@ def _measure(
         for name in rivals
     }
     ours, images = [], calls * batch
-    for index, (model, own) in enumerate(zip(models, meters, strict=True)):
+    for index, (model, own) in enumerate(zip(models, breakdowns, strict=True)):
         timing = timings["arrays", index]
         row: Row = asdict(model.setup) | {"batch": batch, "images": images, **timing.summary(batch)}
-        row |= {f"{name}_fps": timings[name, index].fps(batch) for name in ("jpeg", "ceiling")}
+        row |= {
+            f"{name}_fps": timings[name, index].fps(batch) for name in ("stream", "jpeg", "ceiling")
+        }
         others = {name: each["fps"] for name, each in theirs.items()} | {
             "ceiling": row["ceiling_fps"]
         }
         row["ratios"] = {name: row["fps"] / fps for name, fps in others.items()}
-        row["passes"] = sum(sum(each.values()) for m in own for each in m.passes) / images
-        row["stages_ms"] = {s: 1000 * sum(m.seconds[s] for m in own) / images for s in _STAGES}
+        row["passes"] = (
+            sum(each.passes(len(model.backend.variant.encoders)) for each in own) / images
+        )
+        stages = {name: sum(each.seconds[name] for each in own) / images for name in own[0].seconds}
+        stages |= {
+            "encoder": 1 / row["ceiling_fps"],
+            "head": 1 / timings["heads", index].fps(batch),
+        }
+        row["stages_ms"] = {name: 1000 * stages[name] for name in _STAGES}
         ours.append(row | {"spread": timing.spread})
     return ours, theirs
 
 
-def _metered(model: Predictor, files: list[str]) -> Meter:
-    model._meter = meter = Meter()
-    model.max_batch = len(files)
-    try:
-        model.predict_batch(files)
-    finally:
-        model._meter = None
-    return meter
-
-
 def _contenders(
-    model: Predictor, arrays: list[Pixels], files: list[list[str]], meters: list[Meter]
+    model: Predictor,
+    arrays: list[Pixels],
+    files: list[list[str]],
+    breakdowns: list[Breakdown],
+    laps: int,
 ) -> dict[str, Contender]:
-    def stream(numbers: Sequence[int]) -> list[float]:
-        start = time.perf_counter()
-        model.predict_batch(file for number in numbers for file in files[number])
-        return [(time.perf_counter() - start) / len(numbers)] * len(numbers)
+    """A stream of arrays goes through the batches `laps` times."""
 
-    def bare(number: int) -> None:
-        for counts in meters[number].passes:
-            model._backend.encode_only(counts)
+    def stream(batches: Sequence[Any], laps: int, **options: Any) -> Contender:
+        def run(numbers: Sequence[int]) -> list[float]:
+            images = [image for number in numbers for image in batches[number]] * laps
+            start = time.perf_counter()
+            model.predict_batch(images, **options)
+            return [(time.perf_counter() - start) / len(numbers) / laps] * len(numbers)
+
+        return run
+
+    def bare(part: Part, number: int) -> None:
+        for counts in breakdowns[number].rounds:
+            model.backend.run_bare(part, counts)
 
     return {
         "arrays": one_by_one(lambda number: model.predict_batch(arrays[number], prepared=True)),
-        "ceiling": one_by_one(bare),
-        "jpeg": stream,
+        "ceiling": one_by_one(partial(bare, "encoder")),
+        "heads": one_by_one(partial(bare, "head")),
+        "stream": stream(arrays, laps, prepared=True, columns=True),
+        "jpeg": stream(files, 1),
     }
 
 

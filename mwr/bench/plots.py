@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from mwr.arrays import Array
 from mwr.bench.scores import Case
-from mwr.runtime.bundle import Array
 from mwr.text import printable
 from mwr.walk import Method
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mwr.arrays import Array
 from mwr.errors import InputError
 from mwr.labels import Sample
-from mwr.runtime.bundle import Array
 from mwr.runtime.prediction import Prediction
 
 _RESAMPLES = 1000

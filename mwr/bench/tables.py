@@ -1,8 +1,8 @@
-"""The results of `evaluate` and `bench`, for reading."""
+"""The results of `evaluate`, `bench` and `check`, for reading."""
 
 from typing import Any
 
-from mwr.text import table
+from mwr.text import printable, table
 
 _NAMES = {
     "mae": "MAE",
@@ -54,7 +54,8 @@ def benchmark_text(result: dict[str, Any]) -> str:
         f"{result['references']} references"
     )
     which = {"backend": "backend", "precision": "precision", "batch": "batch"}
-    speeds = {"fps": "arrays fps", "jpeg_fps": "JPEG fps", "p50_ms": "p50 ms", "p99_ms": "p99 ms"}
+    speeds = {"fps": "arrays fps", "stream_fps": "stream fps", "jpeg_fps": "JPEG fps"}
+    speeds |= {"p50_ms": "p50 ms", "p99_ms": "p99 ms"}
     ratios = {name: f"x {name}" for name in ("plain", "tuned", "ceiling")}
     stages = {name: f"{name} ms" for name in ours[0]["stages_ms"]}
     costs = {"passes": "passes", "load_seconds": "load s", "device_mb": "device MB"}
@@ -69,3 +70,36 @@ def benchmark_text(result: dict[str, Any]) -> str:
         columns = {"images": "images", "seconds": "seconds", "peak_host_mb": "peak host MB"}
         parts.append("A whole mwr predict process:\n" + _columns(processes, **columns))
     return "\n\n".join(parts)
+
+
+def check_text(result: dict[str, Any]) -> str:
+    rows = [
+        row | {"agrees": "yes" if row["agrees"] else "NO", "batch": row.get("batches", [None])[-1]}
+        for row in result["results"]
+    ]
+    versions = {name: result[name] for name in ("mwr-deploy", "python")}
+    for row in rows:
+        versions |= row.get("versions", {})
+    lines = [
+        "; ".join(dict.fromkeys(row.get("hardware", row["detail"]) for row in rows)),
+        ", ".join(map(" ".join, versions.items())),
+        f"{result['images']} images, of which {result['made_up_images']} are made up\n",
+        _columns(
+            rows,
+            backend="backend",
+            device="device",
+            cuda_layer="CUDA layer",
+            precision="precision",
+            agrees="agrees",
+            same_ranks="same rank %",
+            fps="fps alone",
+            batch="batch",
+            batch_fps="fps in it",
+        ),
+        "",
+    ]
+    for verdict, key, own in (("Failed", "error", rows), ("Skipped", "reason", result["skipped"])):
+        for row in (row for row in own if key in row):
+            which = (row[name] for name in ("backend", "device", "cuda_layer", "precision"))
+            lines.append(printable(f"{verdict} {', '.join(filter(None, which))}: {row[key]}"))
+    return "\n".join(lines).rstrip()

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from mwr.cli import bench, build, demo, evaluate, export, info, pack, predict, train
+from mwr.cli import bench, build, check, demo, evaluate, export, info, pack, predict, train
 from mwr.errors import MWRError
 from mwr.progress import show_progress
 from mwr.text import printable
@@ -53,6 +53,7 @@ def main(ctx: click.Context, verbose: bool) -> None:
     @ctx.call_on_close
     def restore() -> None:
         log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
         log.propagate = True
         show_progress(False)
 
@@ -63,5 +64,5 @@ def main(ctx: click.Context, verbose: bool) -> None:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-for _module in (train, export, build, predict, evaluate, bench, pack, info, demo):
+for _module in (train, export, build, check, predict, evaluate, bench, pack, info, demo):
     main.add_command(_module.command)

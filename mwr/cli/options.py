@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from mwr.labels import ListOptions
-from mwr.runtime.choice import BACKENDS
-from mwr.runtime.gpu.cuda import LAYERS
+from mwr.runtime.backends.registry import CUDA_LAYERS, backend_names
 from mwr.runtime.manifest import PRECISIONS
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -41,19 +40,20 @@ detector = click.option(
 max_batch = click.option(
     "--max-batch", default=64, show_default=True, help="The most images on the device at once."
 )
+threads = click.option("--threads", type=int, help="CPU threads. The default is one for each core.")
 table_or_json = click.option(
     "--format", "kind", type=click.Choice(["table", "json"]), default="table"
 )
 engine_options = together(
     device,
-    automatic("--backend", BACKENDS, "auto takes the fastest that works."),
+    automatic("--backend", backend_names(), "auto takes the fastest that works."),
     automatic("--precision", PRECISIONS, "One that the bundle holds."),
-    automatic("--cuda-layer", LAYERS, "How TensorRT reaches CUDA."),
+    automatic("--cuda-layer", CUDA_LAYERS, "How TensorRT reaches CUDA."),
     click.option("--cache-dir", metavar="DIR", help="Where engines are kept."),
 )
 model_options = together(
     engine_options,
-    click.option("--threads", type=int, help="CPU threads. The default is one for each core."),
+    threads,
     click.option("--fast-decode", is_flag=True, help="Decode large JPEGs at a reduced size."),
     detector,
 )

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from mwr.errors import require
+from mwr.runtime.backends.onnxruntime.package import import_onnxruntime
 
 if TYPE_CHECKING:
     from mwr.export.exporter import export
@@ -23,5 +24,5 @@ def __getattr__(name: str) -> Any:
     home, extra, needs = _HOMES[name]
     for module in needs:
         require(module, extra)
-    require("onnxruntime", "cpu")
+    import_onnxruntime()
     return getattr(require(home, extra), name)

@@ -8,21 +8,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mwr.arrays import Array
 from mwr.errors import BundleError
 from mwr.export.features import prepared
 from mwr.export.writer import Writer, spread
 from mwr.progress import progress
-from mwr.runtime.bundle import Array, Bundle
-from mwr.runtime.cpu import CpuBackend
+from mwr.runtime.agreement import LIMITS, rank_shift
+from mwr.runtime.backends.onnxruntime.cpu import CpuBackend
+from mwr.runtime.batch_walk import Walker
+from mwr.runtime.bundle import Bundle
 from mwr.runtime.manifest import Variant
-from mwr.runtime.probe import rho_error
-from mwr.runtime.walking import walk_batch
+from mwr.runtime.options import RuntimeOptions
+from mwr.runtime.probe import rho_errors
 from mwr.train.selection import pair_features
 from mwr.train.stepwise import nearest_mean, step_by_step
 
 _IMAGES, _IMAGES_FOR_TABLES = 12, 2
-# The mean error of rho, and the mean shift of the final rank in half-widths of its window.
-LIMITS = {"fp32": (0.001, 0.03), "fp16": (0.02, 0.15), "int8": (0.15, 0.6)}
 
 
 @dataclass(frozen=True)
@@ -86,44 +87,42 @@ class Checker:
         )
 
     def check(self, bundle: Bundle, variant: Variant) -> list[Agreement]:
-        arrays, found = bundle.arrays(variant), []
-        with closing(CpuBackend(bundle, variant, arrays, None, whole_batches=True)) as backend:
+        found = []
+        with closing(CpuBackend(bundle, variant, RuntimeOptions(), plain_graphs=True)) as backend:
+            walker = Walker(bundle.manifest, backend.ranks)
             for batch in (1, len(self.images)):
                 ranks = []
                 for start in range(0, len(self.images), batch):
-                    with backend.stage(self.images[start : start + batch]) as job:
-                        walked = walk_batch(job, bundle.manifest, arrays["ranks"], False, None)
-                    ranks += [prediction.rank for prediction in walked]
+                    with backend.load(self.images[start : start + batch]) as loaded:
+                        ranks += walker.columns(loaded).rank.tolist()
                 same = sum(ours == theirs for ours, theirs in zip(ranks, self.ranks, strict=True))
                 error = self._rho_error(backend, min(batch, _IMAGES_FOR_TABLES))
-                found.append(Agreement(variant, batch, len(ranks), same, error, self._shift(ranks)))
-        rho_limit, shift_limit = LIMITS[variant.precision]
-        for each in found:
-            if not (each.rho_error <= rho_limit and each.rank_shift <= shift_limit):
-                raise BundleError(
-                    f"no bundle was written, since it failed its check in {each} (the limit is "
-                    f"{rho_limit}); ranks moved by {each.rank_shift:.2f} half-windows (the limit "
-                    f"is {shift_limit}). Export without this precision"
-                )
+                shift = rank_shift(self.method, np.array(ranks), np.array(self.ranks))
+                found.append(Agreement(variant, batch, len(ranks), same, error, shift))
+            _check_limits(found)
+            backend.check_probe()
         return found
 
     def _rho_error(self, backend: CpuBackend, count: int) -> float:
         """Over every regressor, also those that no walk entered."""
         first = (len(self.images) - count) // 2
-        with backend.stage(self.images[first : first + count]) as job:
-            tables = job.start()[1]
-            tables |= job.score({i: range(count) for i in range(1, len(self.method.regressors))})
+        with backend.load(self.images[first : first + count]) as loaded:
+            tables = loaded.start()[1]
+            tables |= loaded.score({i: range(count) for i in range(1, len(self.method.regressors))})
         errors = [
-            rho_error(self.method, index, table[row], self._table(index, first + row))
+            rho_errors(self.method, index, np.array(table[row]), self._table(index, first + row))
             for index, table in tables.items()
             for row in range(count)
         ]
         return float(np.reshape(errors, (-1, count)).mean(1).max())
 
-    def _shift(self, ranks: list[int]) -> float:
-        first, shifts = self.method.regressors[0], []
-        for ours, theirs in zip(ranks, self.ranks, strict=True):
-            window = first.windows[first.window_at[theirs - first.group[0]]]
-            shifts.append(2 * abs(ours - theirs) / (window.upper - window.lower))
-        # One estimate may lie on a rounding edge, where the least difference moves its walk.
-        return float(np.mean(sorted(shifts)[:-1]))
+
+def _check_limits(found: list[Agreement]) -> None:
+    rho_limit, shift_limit = LIMITS[found[0].variant.precision]
+    for each in found:
+        if not (each.rho_error <= rho_limit and each.rank_shift <= shift_limit):
+            raise BundleError(
+                f"no bundle was written, since it failed its check in {each} (the limit is "
+                f"{rho_limit}); ranks moved by {each.rank_shift:.2f} half-windows (the limit "
+                f"is {shift_limit}). Export without this precision"
+            )

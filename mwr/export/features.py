@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from mwr.arrays import Array
 from mwr.images import Pixels
 from mwr.labels import Sample
 from mwr.preprocessing import Preprocessing
 from mwr.progress import progress
-from mwr.runtime.bundle import Array
-from mwr.runtime.cpu import cpu_session, encode
+from mwr.runtime.backends.onnxruntime.cpu import cpu_session, encode
 from mwr.train import validation
 from mwr.train.networks import Encoder
 

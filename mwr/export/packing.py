@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from mwr.errors import BundleError, ImageError, InputError
+from mwr.errors import BundleError, InputError
 from mwr.export.triton import write_repository
 from mwr.export.whole_graph import whole_graph
 from mwr.files import PathLike, staged_file, staged_folder
-from mwr.images import Pixels, load_image
+from mwr.images import Pixels
 from mwr.progress import progress
+from mwr.runtime.backends.onnxruntime.cpu import CpuBackend, cpu_session
+from mwr.runtime.batch_walk import Walker
 from mwr.runtime.bundle import Bundle
-from mwr.runtime.choice import Request
-from mwr.runtime.cpu import CpuBackend, cpu_session
-from mwr.runtime.jobs.sources import image_paths
+from mwr.runtime.jobs.sources import prepared_images
 from mwr.runtime.manifest import PRECISIONS, Variant
+from mwr.runtime.options import RuntimeOptions
 from mwr.runtime.probe import synthetic_images
-from mwr.runtime.walking import walk_batch
 
 _PROTOBUF_LIMIT = 2**31 - 1
 _SYNTHETIC, _MOST_CHECKED, _BATCH = 8, 1000, 4
@@ -55,7 +55,7 @@ def pack(
     out, source = Path(out), Bundle(bundle)
     if to not in ("onnx", "triton") or device not in ("cpu", "cuda"):
         raise InputError(f"pack to onnx or triton, for cpu or cuda, not to {to} for {device}")
-    Request(max_batch=max_batch)
+    RuntimeOptions(max_batch=max_batch)
     if out.exists() and (to == "onnx" or out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists: choose another --out, or remove it")
     variant = source.variants(device, precision, PRECISIONS)[0]
@@ -82,22 +82,17 @@ def _images(bundle: Bundle, inputs: Sequence[PathLike]) -> Pixels:
     preprocessing = bundle.manifest.preprocessing
     if not inputs:
         return synthetic_images(_SYNTHETIC, preprocessing.size)
-    images = []
-    for path in image_paths(inputs, _MOST_CHECKED):
-        try:
-            images.append(preprocessing(load_image(path)))
-        except ImageError as error:
-            raise ImageError(f"{path}: {error}") from error
-    return np.stack(images)
+    return np.stack(prepared_images(inputs, preprocessing, _MOST_CHECKED))
 
 
 def _same_ranks(bundle: Bundle, variant: Variant, model: bytes, images: Pixels) -> int:
-    session, arrays, same = cpu_session(model), bundle.arrays(variant), 0
-    with closing(CpuBackend(bundle, variant, arrays, None)) as backend:
+    session, same = cpu_session(model), 0
+    with closing(CpuBackend(bundle, variant, RuntimeOptions())) as backend:
+        walker = Walker(bundle.manifest, backend.ranks)
         for start in progress(range(0, len(images), _BATCH), "checking the file"):
             batch = images[start : start + _BATCH]
-            with backend.stage(batch) as job:
-                walked = walk_batch(job, bundle.manifest, arrays["ranks"], False, None)
+            with backend.load(batch) as loaded:
+                expected = walker.columns(loaded).rank
             ranks = session.run(["rank"], {"images": batch})[0]
-            same += int(np.sum(ranks == [prediction.rank for prediction in walked]))
+            same += int(np.sum(ranks == expected))
     return same

@@ -11,17 +11,19 @@ import numpy as np
 import onnx
 import torch
 
+from mwr.arrays import Array, Arrays
 from mwr.errors import BundleError
 from mwr.export.encoder_graph import EncoderTracer
 from mwr.export.features import gpu_features, graph_features, prepared
+from mwr.export.fp16 import to_fp16
 from mwr.export.head_graph import head_graph
-from mwr.export.precisions import to_fp16, write_int8
+from mwr.export.int8 import write_int8
 from mwr.export.source import Source
 from mwr.files import checksum
 from mwr.labels import Sample
 from mwr.progress import progress
-from mwr.runtime.bundle import Array, Arrays, head_constants
-from mwr.runtime.cpu import cpu_session, encode
+from mwr.runtime.backends.onnxruntime.cpu import cpu_session, encode
+from mwr.runtime.bundle import head_constants
 from mwr.runtime.manifest import BUNDLE_FORMAT, MANIFEST, Manifest, Variant
 from mwr.runtime.probe import synthetic_images
 from mwr.train.selection import Encoded, Selection, select_method

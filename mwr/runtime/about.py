@@ -4,12 +4,11 @@ import platform
 from dataclasses import asdict
 from typing import Any
 
-from mwr.errors import MWRError, require
+from mwr.errors import MWRError
 from mwr.files import PathLike
+from mwr.runtime.backends.registry import BACKENDS, Entry
 from mwr.runtime.bundle import Bundle
-from mwr.runtime.choice import Request
-from mwr.runtime.gpu.opening import cuda_for
-from mwr.runtime.machine import processor_name
+from mwr.runtime.options import RuntimeOptions
 from mwr.version import __version__
 
 
@@ -18,7 +17,7 @@ def info(bundle: PathLike | None = None) -> dict[str, Any]:
     about: dict[str, Any] = {"mwr-deploy": __version__, "python": platform.python_version()}
     if bundle:
         about["bundle"] = _describe(Bundle(bundle))
-    about["backends"] = [_try(*candidate) for candidate in Request().candidates()]
+    about["backends"] = [_try(entry) for entry in BACKENDS]
     return about
 
 
@@ -42,17 +41,10 @@ def _describe(bundle: Bundle) -> dict[str, Any]:
     }
 
 
-def _try(backend: str, device: str) -> dict[str, Any]:
-    row = {"backend": backend, "device": device}
+def _try(entry: Entry) -> dict[str, Any]:
+    row = {"backend": entry.name, "device": entry.device}
     try:
-        hardware = processor_name()
-        if device == "cuda":
-            cuda = cuda_for(backend, Request())
-            hardware = cuda.gpu
-            cuda.close()
-        version = require(
-            backend.replace("-", "_"), "cpu" if device == "cpu" else backend
-        ).__version__
+        detail = entry.load().describe(entry.name, RuntimeOptions())
     except MWRError as error:
         return row | {"works": False, "detail": str(error)}
-    return row | {"works": True, "detail": f"{version} on {hardware}"}
+    return row | {"works": True, "detail": detail}

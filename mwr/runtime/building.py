@@ -1,18 +1,20 @@
 """`build`: TensorRT engines, ahead of first use."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mwr.errors import BackendError, InputError, MissingExtraError
 from mwr.files import PathLike
 from mwr.progress import progress
+from mwr.runtime.backends.cuda.plan import plan_encoders
+from mwr.runtime.backends.interface import NoGpuError
+from mwr.runtime.backends.tensorrt import backend as tensorrt
+from mwr.runtime.backends.tensorrt.builder import build_engine, build_settings
+from mwr.runtime.backends.tensorrt.cache import EngineCache
+from mwr.runtime.backends.tensorrt.library import Library
 from mwr.runtime.bundle import Bundle
-from mwr.runtime.choice import Request
-from mwr.runtime.gpu.cuda import NoGpuError
-from mwr.runtime.gpu.engines import FASTEST, Engines
-from mwr.runtime.gpu.opening import cuda_for, open_gpu, require_installed
-from mwr.runtime.gpu.sizes import engine_sizes
+from mwr.runtime.options import RuntimeOptions
 
 
 @dataclass(frozen=True)
@@ -42,45 +44,54 @@ def build(
     max_batch: int = 64,
     cache_dir: PathLike | None = None,
     cuda_layer: str = "auto",
+    out: PathLike | None = None,
 ) -> Built:
-    """Every graph at every batch size, in one precision or with "auto" in all."""
-    if device == "cpu" or backend == "onnxruntime":
+    """Every engine that a `Predictor` needs, in one precision or with "auto" in all that it takes.
+
+    `out` is a folder to ship the engines in. A `Predictor` reads it as its `cache_dir`.
+    """
+    if out and cache_dir:
+        raise InputError("--out takes the place of the cache: leave out --cache-dir")
+    options = RuntimeOptions(
+        device, backend, precision, max_batch, None, out or cache_dir, cuda_layer
+    )
+    names = [entry.name for entry in options.candidates() if entry.module == tensorrt.__name__]
+    if not names:
         raise InputError("engines are for TensorRT on a GPU: ONNX Runtime needs no build")
-    request = Request(device, backend, precision, max_batch, None, cache_dir, cuda_layer)
     source, reasons = Bundle(bundle), []
     source.check_precision(precision)
     source.verify()
-    for name, _ in request.candidates():
-        if name != "onnxruntime":
-            try:
-                return _build(source, request, name)
-            except (BackendError, MissingExtraError) as error:
-                reasons.append(f"{name}: {error}")
+    for name in names:
+        try:
+            return _build(source, options, name)
+        except (BackendError, MissingExtraError) as error:
+            reasons.append(f"{name}: {error}")
     raise BackendError("\n  ".join(["no engines could be built:", *reasons]))
 
 
-def _build(bundle: Bundle, request: Request, backend: str) -> Built:
-    require_installed(backend)
-    variants = bundle.variants("cuda", request.precision, FASTEST)
-    graphs = dict.fromkeys(name for each in variants for name in (*each.encoders, *each.heads))
-    jobs = [(name, size) for name in graphs for size in engine_sizes(request.max_batch)]
-    paths, new, cuda = [], 0, None
+def _build(bundle: Bundle, options: RuntimeOptions, name: str) -> Built:
+    new, cuda = 0, None
     with ExitStack() as stack:
         try:
-            cuda = cuda_for(backend, request)
+            cuda = tensorrt.cuda_for(name, options)
             stack.callback(cuda.close)
             stack.enter_context(cuda.current())
         except (NoGpuError, MissingExtraError):
-            if backend != "tensorrt-rtx" or request.device != "auto":
+            if name != "tensorrt-rtx" or options.device != "auto":
                 raise
-        engines = Engines(backend, cuda, request.cache_dir)
-        for name, size in progress(jobs, "engines"):
-            paths.append(engines.path(bundle.manifest.checksums[name], size))
-            if engines.read(paths[-1]) is None:
-                engines.write(paths[-1], engines.build(bundle.file(name), size))
+        library = Library(name)
+        settings = build_settings(library, cuda)
+        cache = EngineCache(options.cache_dir, library, settings)
+        variants = tensorrt.usable_variants(library, bundle, options.precision)
+        plans = [p for each in variants for p in plan_encoders(bundle, each, options.max_batch)]
+        graphs = {cache.engine_path(graph): graph for plan in plans for graph in plan.graphs}
+        for path, graph in progress(graphs.items(), "engines"):
+            if cache.read(path) is None:
+                cache.write(path, build_engine(library, settings, graph))
                 new += 1
     for variant in variants if cuda else []:
-        opened, _ = open_gpu(bundle, replace(request, precision=variant.precision), backend)
-        with closing(opened):
-            opened.warm_up()
-    return Built(backend, engines.target, paths, new, cuda is not None)
+        opened = tensorrt.open_backend(name, bundle, replace(options, precision=variant.precision))
+        opened.close()
+        if opened.max_batch < options.max_batch:
+            raise BackendError(f"not every engine loads here: use --max-batch {opened.max_batch}")
+    return Built(name, settings.target, list(graphs), new, cuda is not None)

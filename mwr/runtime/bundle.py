@@ -3,18 +3,14 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mwr.arrays import Arrays
 from mwr.errors import BundleError, InputError, first_line
 from mwr.files import PathLike, checksum
 from mwr.records import from_json
 from mwr.runtime.manifest import BUNDLE_FORMAT, MANIFEST, PRECISIONS, Manifest, Variant
-
-Array = NDArray[Any]
-Arrays = dict[str, Array]
 
 _AGAIN = "copy the bundle again, or export it again"
 

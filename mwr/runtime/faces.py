@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from mwr.arrays import Array
 from mwr.errors import InputError, first_line
 from mwr.files import PathLike, checksum
 from mwr.preprocessing import Preprocessing
-from mwr.runtime.bundle import Array
 from mwr.runtime.machine import release_freed_memory
 
 REPOSITORY, FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"

@@ -1,7 +1,11 @@
-"""From what a caller passes to what a backend takes."""
+"""From what a caller passes to what a backend takes.
+
+`Intake` works on the caller's thread, and does only what cannot wait. `Preparer` does the rest,
+on any thread.
+"""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -12,19 +16,76 @@ from PIL import Image
 from mwr.errors import ImageError
 from mwr.images import Pixels, load_image
 from mwr.preprocessing import Preprocessing
-from mwr.runtime.backend import Meter, timed
-from mwr.runtime.gpu.frames import DeviceFrame, device_frames, on_device
+from mwr.runtime.device_frames import DeviceArray, DeviceFrame, device_array
 
 Ready = Pixels | DeviceFrame
+Chunk = list[Any] | Pixels
+
+_IN_MEMORY = (np.ndarray, list, tuple)
+_ENCODED = (str, os.PathLike, bytes, bytearray, memoryview)
+_ON_HOST = (np.ndarray, *_ENCODED, Image.Image, ImageError)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
+class Intake:
+    frames: Callable[[DeviceArray, bool], list[DeviceFrame]]
+    """`Backend.frames`."""
+
+    def one(self, image: Any, copy: bool = False) -> Any:
+        """The image, or its error. With `copy`, later changes to the original do not reach it."""
+        try:
+            if not isinstance(image, _ON_HOST):
+                if array := device_array(image, batched=False):
+                    return self.frames(array, copy)[0]
+                image = _host_array(image)
+            return _copy(image) if copy else image
+        except ImageError as error:
+            return error
+
+    def chunks(self, images: Iterable[Any], count: int) -> Iterator[Chunk]:
+        """At most `count` images at a time. An array of images stays an array."""
+        if not isinstance(images, _IN_MEMORY):
+            if isinstance(images, (*_ENCODED, Image.Image)):
+                raise ImageError("expected a list of images and got one: use predict()")
+            if array := device_array(images, batched=True):
+                frames = self.frames(array, False)
+                return (frames[at : at + count] for at in range(0, len(frames), count))
+            images = _host_array(images)
+        if isinstance(images, np.ndarray) and images.dtype.kind in "uif":
+            if images.ndim != 4:
+                raise ImageError(
+                    f"a batch array has shape (N, H, W, 3), not {images.shape}: "
+                    "for one image use predict()"
+                )
+            return (images[at : at + count] for at in range(0, len(images), count))
+        # Any other iterable may fill the same buffer again for its next frame, as a camera does.
+        copy = type(images) not in _IN_MEMORY
+        taken = (self.one(image, copy) for image in images)
+        return iter(lambda: list(islice(taken, count)), [])
+
+
+def _host_array(source: Any) -> Any:
+    """A tensor on the CPU as a NumPy array. Anything else is left as it is."""
+    try:
+        return np.from_dlpack(source) if hasattr(source, "__dlpack_device__") else source
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise ImageError(f"the {type(source).__name__} is not a uint8 array: {error}") from error
+
+
+def _copy(image: Any) -> Any:
+    if isinstance(image, np.ndarray):
+        return image.copy()
+    if isinstance(image, Image.Image):
+        return load_image(image)
+    return bytes(image) if isinstance(image, bytearray | memoryview) else image
+
+
+@dataclass(slots=True)
 class Preparer:
     preprocessing: Preprocessing
-    bgr: bool
-    prepared: bool
-    fast_decode: bool
-    meter: Meter | None
+    bgr: bool = False
+    prepared: bool = False
+    fast_decode: bool = False
 
     def __call__(self, source: Any) -> Ready | ImageError:
         try:
@@ -32,46 +93,38 @@ class Preparer:
         except ImageError as error:
             return error
 
+    def whole(self, chunk: Chunk) -> Pixels | None:
+        """The chunk as a batch, if it is one array that needs no work for each image."""
+        size = self.preprocessing.size
+        if (
+            self.prepared
+            and isinstance(chunk, np.ndarray)
+            and chunk.shape[1:] == (size, size, 3)
+            and chunk.dtype == np.uint8
+        ):
+            return chunk[..., ::-1] if self.bgr else chunk
+        return None
+
+    def decode(self, source: Any) -> Image.Image:
+        # Twice the target leaves the resize filter its usual work.
+        at_least = 2 * self.preprocessing.resize if self.fast_decode else None
+        return load_image(source, self.bgr, at_least)
+
     def _prepare(self, source: Any) -> Ready:
         size = self.preprocessing.size
         if isinstance(source, ImageError):
             raise source
-        if isinstance(source, DeviceFrame) or on_device(source):
+        if isinstance(source, DeviceFrame):
             if self.bgr:
                 raise ImageError("frames on the GPU must be RGB: swap their channels there")
-            return source if isinstance(source, DeviceFrame) else device_frames(source, size, 3)[0]
-        if self.prepared:
-            if not isinstance(source, np.ndarray):
-                raise ImageError(f"prepared=True takes arrays, not {type(source).__name__}")
-            if source.shape != (size, size, 3) or source.dtype != np.uint8:
-                raise ImageError(
-                    f"a prepared array is uint8 of shape ({size}, {size}, 3), "
-                    f"not {source.dtype} of shape {source.shape}"
-                )
-            return source[..., ::-1] if self.bgr else source
-        # Twice the target leaves the resize filter its usual work.
-        at_least = 2 * self.preprocessing.resize if self.fast_decode else None
-        with timed(self.meter, "decode"):
-            image = load_image(source, self.bgr, at_least)
-        with timed(self.meter, "resize"):
-            return self.preprocessing(image)
-
-
-def in_chunks(images: Iterable[Any], count: int, size: int) -> Iterator[list[Any]]:
-    """Lists of at most `count` images. `size` is the encoder's, for frames on the GPU."""
-    if on_device(images):
-        images = device_frames(images, size, 4)
-    elif isinstance(images, str | bytes | bytearray | os.PathLike | Image.Image):
-        raise ImageError("expected a list of images and got one: use predict()")
-    elif isinstance(images, np.ndarray) and images.dtype.kind in "uif" and images.ndim != 4:
-        raise ImageError(
-            f"a batch array has shape (N, H, W, 3), not {images.shape}: for one image use predict()"
-        )
-    remaining = iter(images)
-    while chunk := [_own(image, images) for image in islice(remaining, count)]:
-        yield chunk
-
-
-def _own(image: Any, source: Iterable[Any]) -> Any:
-    """A generator may fill the same array again for its next frame, as a camera does."""
-    return image.copy() if isinstance(image, np.ndarray) and isinstance(source, Iterator) else image
+            return source
+        if not self.prepared:
+            return self.preprocessing(self.decode(source))
+        if not isinstance(source, np.ndarray):
+            raise ImageError(f"prepared=True takes arrays, not {type(source).__name__}")
+        if source.shape != (size, size, 3) or source.dtype != np.uint8:
+            raise ImageError(
+                f"a prepared array is uint8 of shape ({size}, {size}, 3), "
+                f"not {source.dtype} of shape {source.shape}"
+            )
+        return source[..., ::-1] if self.bgr else source

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from mwr.arrays import Array
 from mwr.preprocessing import Preprocessing
 from mwr.walk import Method
 from mwr.windows import Span
@@ -43,6 +46,15 @@ class Intervals:
         low = lowest + math.ceil((value - half - lowest) / step) * step
         high = lowest + math.floor((value + half - lowest) / step) * step
         return max(lowest, min(low, rank)), min(highest, max(high, rank))
+
+    def around_each(self, values: Array, ranks: Array, method: Method) -> Array:
+        """`around` for a batch, as an array of shape (N, 2)."""
+        (lowest, highest), step = method.ranks, method.rank_step
+        half = np.take(self.half_widths, ranks - lowest)
+        low = lowest + np.ceil((values - half - lowest) / step) * step
+        high = lowest + np.floor((values + half - lowest) / step) * step
+        ends: Array = np.stack([np.minimum(low, ranks), np.maximum(high, ranks)], axis=1)
+        return ends.astype(np.int64).clip(lowest, highest)
 
 
 @dataclass(frozen=True)

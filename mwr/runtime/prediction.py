@@ -1,8 +1,12 @@
-"""The result for one image or one face."""
+"""The results: for one image or one face, or for a batch as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
+from mwr.arrays import Array
 from mwr.walk import Step
 
 
@@ -28,3 +32,45 @@ class Prediction:
     def as_dict(self) -> dict[str, Any]:
         """The fields that apply, ready for JSON."""
         return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionColumns:
+    """The fields of `Prediction` as arrays, with a row for each image.
+
+    Read one as `columns.rank` or as `columns["rank"]`.
+    """
+
+    rank: Array
+    value: Array
+    initial_rank: Array
+    global_rank: Array
+    converged: Array
+    label: Array | None = None
+    interval: Array | None = None
+    """Of shape (N, 2)."""
+
+    def as_dict(self) -> dict[str, Array]:
+        """The columns that apply."""
+        return {name: column for name, column in vars(self).items() if column is not None}
+
+    def __getitem__(self, name: str) -> Array:
+        return self.as_dict()[name]
+
+    def __len__(self) -> int:
+        return len(self.rank)
+
+    def rows(self) -> list[Prediction]:
+        """A `Prediction` for each image."""
+        numbers = self.rank, self.value, self.initial_rank, self.global_rank, self.converged
+        absent = [None] * len(self)
+        labels = absent if self.label is None else self.label.tolist()
+        intervals = absent if self.interval is None else map(tuple, self.interval.tolist())
+        return list(map(Prediction, *(column.tolist() for column in numbers), labels, intervals))
+
+
+def concatenate(parts: Sequence[PredictionColumns]) -> PredictionColumns:
+    if len(parts) == 1:
+        return parts[0]
+    names = parts[0].as_dict()
+    return PredictionColumns(**{n: np.concatenate([part[n] for part in parts]) for n in names})

@@ -1,31 +1,36 @@
 """`Predictor`: a bundle, loaded on a device."""
 
 import os
-import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from mwr.errors import ImageError, MWRError
+from mwr.errors import ImageError, InputError, MWRError
 from mwr.files import PathLike
-from mwr.images import ImageLike, load_image
+from mwr.images import ImageLike, Pixels, load_image
 from mwr.runtime.ahead import map_ahead
-from mwr.runtime.backend import Meter
+from mwr.runtime.backends.choice import choose_backend
+from mwr.runtime.backends.interface import Batch
+from mwr.runtime.batch_walk import Walker
 from mwr.runtime.bundle import Bundle
-from mwr.runtime.choice import Request, open_backend
-from mwr.runtime.gpu.frames import CudaArray, DeviceFrame
-from mwr.runtime.inputs import Preparer, in_chunks
+from mwr.runtime.call_guard import CallGuard
+from mwr.runtime.device_frames import CudaArray, DeviceArray, DeviceFrame, DLPackArray
+from mwr.runtime.inputs import Chunk, Intake, Preparer
 from mwr.runtime.machine import usable_cores
-from mwr.runtime.prediction import Prediction
-from mwr.runtime.walking import walk_batch
+from mwr.runtime.options import MAX_BATCH, RuntimeOptions
+from mwr.runtime.prediction import Prediction, PredictionColumns, concatenate
 
 if TYPE_CHECKING:
     from mwr.runtime.faces import FaceFinder
 
-Images = Iterable[ImageLike | CudaArray] | CudaArray
+Tensor = CudaArray | DLPackArray
+Images = Iterable[ImageLike | Tensor] | Tensor
+T = TypeVar("T")
+
+_BATCHES_IN_FLIGHT = 2
+_MAX_BUFFER = 4 * MAX_BATCH
 
 
 class Predictor:
@@ -51,22 +56,22 @@ class Predictor:
         detector: PathLike | None = None,
         fast_decode: bool = False,
     ) -> None:
-        request = Request(device, backend, precision, max_batch, threads, cache_dir, cuda_layer)
+        options = RuntimeOptions(
+            device, backend, precision, max_batch, threads, cache_dir, cuda_layer
+        )
         self.bundle = Bundle(bundle)
         self.manifest = self.bundle.manifest
-        self.max_batch = max_batch
-        self._backend, self._ranks = open_backend(self.bundle, request)
-        self.setup = self._backend.setup
+        self.backend = choose_backend(self.bundle, options)
+        self.setup, self.max_batch = self.backend.setup, self.backend.max_batch
+        self.walker = Walker(self.manifest, self.backend.ranks)
         self._detector, self._fast_decode = detector, fast_decode
         self._finder: FaceFinder | None = None
-        self._meter: Meter | None = None
         self._decoders = ThreadPoolExecutor(threads or min(16, usable_cores()), "mwr-decode")
-        self._state, self._calls, self._closed = threading.Condition(), 0, False
-        self._process = os.getpid()
+        self._calls = CallGuard()
 
     def predict(
         self,
-        image: ImageLike | CudaArray,
+        image: ImageLike | Tensor,
         *,
         bgr: bool = False,
         prepared: bool = False,
@@ -77,21 +82,51 @@ class Predictor:
         `bgr` is the channel order of an array. `prepared` takes an array that already is the
         encoder's input. `trace` keeps each step of the walk.
         """
-        (result,) = self._rank([image], self._preparer(bgr, prepared), trace)
+        chunk = [Intake(self._frames).one(image)]
+        (result,) = self._rank(chunk, self._preparer(bgr, prepared), trace)
         if isinstance(result, ImageError):
             if isinstance(image, str | os.PathLike):
                 raise ImageError(f"{os.fspath(image)}: {result}") from result
             raise result
         return result
 
+    @overload
     def predict_batch(
-        self, images: Images, *, bgr: bool = False, prepared: bool = False, trace: bool = False
-    ) -> list[Prediction]:
-        """Rank a list of images, or one (N, H, W, 3) array. An unreadable one is an error."""
+        self,
+        images: Images,
+        *,
+        bgr: bool = ...,
+        prepared: bool = ...,
+        trace: bool = ...,
+        columns: Literal[False] = ...,
+    ) -> list[Prediction]: ...
+
+    @overload
+    def predict_batch(
+        self, images: Images, *, bgr: bool = ..., prepared: bool = ..., columns: Literal[True]
+    ) -> PredictionColumns: ...
+
+    def predict_batch(
+        self,
+        images: Images,
+        *,
+        bgr: bool = False,
+        prepared: bool = False,
+        trace: bool = False,
+        columns: bool = False,
+    ) -> list[Prediction] | PredictionColumns:
+        """Rank a list of images, or one (N, H, W, 3) array. An unreadable one is an error.
+
+        `columns` returns an array for each field, and makes no object for each image.
+        """
+        if columns:
+            if trace:
+                raise InputError("a trace does not fit in columns: leave out trace or columns")
+            return self._predict_columns(images, self._preparer(bgr, prepared))
         predictions: list[Prediction] = []
         for result in self.predict_stream(images, bgr=bgr, prepared=prepared, trace=trace):
             if isinstance(result, ImageError):
-                raise ImageError(f"image {len(predictions)} of the batch: {result}") from result
+                raise _in_batch(len(predictions), result) from result
             predictions.append(result)
         return predictions
 
@@ -99,42 +134,41 @@ class Predictor:
         self, images: Images, *, bgr: bool = False, prepared: bool = False, trace: bool = False
     ) -> Iterator[Prediction | ImageError]:
         """Rank any number of images in order, in bounded memory. An unreadable one yields its
-        error. The next batch is decoded and uploaded while this one runs.
+        error. The next batch is decoded, uploaded and queued while this one runs.
         """
-        self._check_open()
         rank = partial(self._rank, prepare=self._preparer(bgr, prepared), trace=trace)
-        chunks = in_chunks(images, self.max_batch, self.manifest.preprocessing.size)  # type: ignore[arg-type]
-        first = [chunk for _, chunk in zip(range(2), chunks, strict=False)]
-        if len(first) < 2 or self._meter:
-            return chain.from_iterable(map(rank, chain(first, chunks)))
-        return chain.from_iterable(map_ahead(rank, chain(first, chunks), depth=2))
+        return chain.from_iterable(self._in_flight(rank, images, prepared))
 
     def predict_faces(
         self, image: ImageLike, *, bgr: bool = False, trace: bool = False
     ) -> list[Prediction]:
         """Find, align and rank every face, the largest first. No face gives an empty list."""
-        self._check_open()
+        self._calls.check_open()
         faces = self.face_finder().faces(load_image(image, bgr), self.manifest.preprocessing)
         predictions = self.predict_batch([face.crop for face in faces], trace=trace)
         for prediction, face in zip(predictions, faces, strict=True):
             prediction.box = face.box
         return predictions
 
+    def input_buffer(self, count: int | None = None) -> Pixels:
+        """An array for `count` prepared images, `max_batch` by default, for an app to decode into.
+
+        On a GPU it is pinned memory until `close()`, so it goes to the device with no copy on the
+        host. Make it once, and pass it or a slice of it with `prepared=True`.
+        """
+        count = self.max_batch if count is None else count
+        if not 1 <= count <= _MAX_BUFFER:
+            raise InputError(f"an input buffer holds 1 to {_MAX_BUFFER} images, not {count}")
+        with self._calls:
+            return self.backend.input_buffer(count)
+
     def warm_up(self) -> None:
-        """Load the engines of every batch size now. Otherwise each loads on its first use."""
-        with self._in_use():
-            self._backend.warm_up()
+        """Nothing is left to do: a `Predictor` loads and runs every engine when it is made."""
+        self._calls.check_open()
 
     def close(self) -> None:
         """Wait for the calls in progress, and free the device."""
-        if os.getpid() != self._process:
-            return
-        with self._state:
-            if not self._closed:
-                self._closed = True
-                self._state.wait_for(lambda: not self._calls)
-                self._decoders.shutdown()
-                self._backend.close()
+        self._calls.close(self._decoders.shutdown, self.backend.close)
 
     def __enter__(self) -> "Predictor":
         return self
@@ -145,25 +179,6 @@ class Predictor:
     def __reduce__(self) -> Any:
         raise MWRError("a Predictor cannot go to another process: make one in each")
 
-    def _preparer(self, bgr: bool, prepared: bool) -> Preparer:
-        return Preparer(self.manifest.preprocessing, bgr, prepared, self._fast_decode, self._meter)
-
-    def _rank(
-        self, chunk: list[Any], prepare: Preparer, trace: bool
-    ) -> list[Prediction | ImageError]:
-        with self._in_use():
-            alone = len(chunk) == 1 or prepare.prepared or isinstance(chunk[0], DeviceFrame)
-            ready = list((map if alone or self._meter else self._decoders.map)(prepare, chunk))
-            good: list[Any] = [each for each in ready if not isinstance(each, ImageError)]
-            if len({isinstance(each, DeviceFrame) for each in good}) > 1:
-                raise ImageError("a batch cannot mix frames on the GPU with images on the host")
-            found: list[Prediction] = []
-            if good:
-                with self._backend.stage(good, self._meter) as job:
-                    found = walk_batch(job, self.manifest, self._ranks, trace, self._meter)
-        results = iter(found)
-        return [each if isinstance(each, ImageError) else next(results) for each in ready]
-
     def face_finder(self) -> "FaceFinder":
         """Load the detector now. Otherwise it loads on its first use."""
         if self._finder is None:
@@ -172,21 +187,65 @@ class Predictor:
             self._finder = FaceFinder(self._detector)
         return self._finder
 
-    def _check_open(self) -> None:
-        if os.getpid() != self._process:
-            raise MWRError("this Predictor was made before a fork: make one in each process")
-        if self._closed:
-            raise MWRError("this Predictor is closed")
+    def _preparer(self, bgr: bool, prepared: bool) -> Preparer:
+        return Preparer(self.manifest.preprocessing, bgr, prepared, self._fast_decode)
 
-    @contextmanager
-    def _in_use(self) -> Iterator[None]:
-        self._check_open()  # Before the lock too: a fork can leave it held.
-        with self._state:
-            self._check_open()
-            self._calls += 1
-        try:
-            yield
-        finally:
-            with self._state:
-                self._calls -= 1
-                self._state.notify_all()
+    def _frames(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
+        with self._calls:
+            return self.backend.frames(array, copy)
+
+    def _in_flight(self, work: Callable[[Chunk], T], images: Images, prepared: bool) -> Iterator[T]:
+        """`work` for each chunk. Several overlap, each on a thread that waits for its own."""
+        self._calls.check_open()
+        chunks = Intake(self._frames).chunks(images, self.max_batch)  # type: ignore[arg-type]
+        first = list(islice(chunks, 2))
+        # On a CPU only decoding can overlap with the model.
+        if len(first) < 2 or (prepared and self.setup.device == "cpu"):
+            return map(work, chain(first, chunks))
+        return map_ahead(work, chain(first, chunks), _BATCHES_IN_FLIGHT)
+
+    def _predict_columns(self, images: Images, prepare: Preparer) -> PredictionColumns:
+        parts: list[PredictionColumns] = []
+        rank = partial(self._rank_columns, prepare=prepare)
+        for part in self._in_flight(rank, images, prepare.prepared):
+            if isinstance(part, dict):
+                row, error = next(iter(part.items()))
+                raise _in_batch(sum(map(len, parts)) + row, error) from error
+            parts.append(part)
+        return concatenate(parts or [self.walker.columns_of([])])
+
+    def _rank_columns(
+        self, chunk: Chunk, prepare: Preparer
+    ) -> PredictionColumns | dict[int, ImageError]:
+        with self._calls:
+            batch, errors = self._prepare(chunk, prepare)
+            if errors:
+                return errors
+            with self.backend.load(batch) as loaded:
+                return self.walker.columns(loaded)
+
+    def _rank(self, chunk: Chunk, prepare: Preparer, trace: bool) -> list[Prediction | ImageError]:
+        results: list[Prediction | ImageError] = []
+        with self._calls:
+            batch, errors = self._prepare(chunk, prepare)
+            if len(batch):
+                with self.backend.load(batch) as loaded:
+                    results += self.walker.predictions(loaded, trace)
+        for row, error in errors.items():
+            results.insert(row, error)
+        return results
+
+    def _prepare(self, chunk: Chunk, prepare: Preparer) -> tuple[Batch, dict[int, ImageError]]:
+        """The images that can be read, and the error of each other row."""
+        if (whole := prepare.whole(chunk)) is not None:
+            return whole, {}
+        quick = len(chunk) == 1 or prepare.prepared or isinstance(chunk[0], DeviceFrame)
+        ready = list((map if quick else self._decoders.map)(prepare, chunk))
+        good: list[Any] = [each for each in ready if not isinstance(each, ImageError)]
+        if len({isinstance(each, DeviceFrame) for each in good}) > 1:
+            raise ImageError("a batch cannot mix frames on the GPU with images on the host")
+        return good, {row: each for row, each in enumerate(ready) if isinstance(each, ImageError)}
+
+
+def _in_batch(row: int, error: ImageError) -> ImageError:
+    return ImageError(f"image {row} of the batch: {error}")

@@ -55,7 +55,7 @@ def test_int8_references_pass_the_int8_encoder(bundle, trained):
     path = read_list(trained / "train.csv")[0].path
     with Predictor(bundle, "cpu", precision="int8") as model:
         pixels = model.manifest.preprocessing(Image.open(path))
-        (features,) = model._backend.encoders[0].run(None, {"images": pixels[None]})
+        (features,) = model.backend.encoders[0].run(None, {"images": pixels[None]})
     stored = np.load(bundle / "references.int8-cpu.npz")["references"]
     assert np.abs(stored - features).max(1).min() < 1e-5
 

@@ -11,7 +11,7 @@ from PIL import Image
 from mwr import Predictor
 from mwr.export.builder import GraphBuilder, tensor
 from mwr.export.whole_graph import _walk
-from mwr.runtime.cpu import cpu_session
+from mwr.runtime.backends.onnxruntime.cpu import cpu_session
 from mwr.walk import Walk
 from tests.support import mwr, refusal
 from tests.test_walk import problems, tables_of

@@ -2,14 +2,20 @@
 
 import csv
 import json
+import logging
+import re
 
 import pytest
 
 from mwr import Predictor
+from mwr.runtime.backends.cuda.plan import plan_encoders
+from mwr.runtime.backends.tensorrt.builder import build_engine, build_settings
+from mwr.runtime.backends.tensorrt.library import Library
+from mwr.runtime.building import build
 from mwr.runtime.bundle import Bundle
 from tests.export.test_packing import ranks_of_both
 from tests.full.conftest import OFFICIAL
-from tests.support import UTK, json_lines, mwr, needs_data, run
+from tests.support import UTK, json_lines, mwr, needs_data, run, skip_without_gpu
 
 pytestmark = [pytest.mark.slow, needs_data]
 
@@ -28,6 +34,48 @@ def test_the_ranks_of_every_stage(utk):
         for each, row in zip(found, rows, strict=True)
     ]
     assert sum(same) >= 0.99 * len(rows) > 0
+
+
+def test_the_ranks_through_the_tensorrt_backend(utk, card):
+    """Real cuda-bindings over the strict driver. ONNX Runtime does the engines' arithmetic."""
+    assert_the_authors_ranks(utk, "tensorrt-rtx")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("backend", ["tensorrt", "tensorrt-rtx"])
+def test_the_ranks_on_a_real_gpu(request, backend):
+    skip_without_gpu(backend)
+    assert_the_authors_ranks(request.getfixturevalue("utk"), backend)
+
+
+def assert_the_authors_ranks(utk, backend):
+    rows, options = rows_of("expected.csv"), {"backend": backend, "precision": "fp32"}
+    assert build(utk, "cuda", **options).probed
+    with Predictor(utk, "cuda", **options) as model:
+        found = model.predict_batch([UTK / "utk" / row["filename"] for row in rows], columns=True)
+        assert model.max_batch == 64
+    same = sum(found.rank == [int(row["local"]) for row in rows])
+    print(f"{same} of {len(rows)} final ranks equal the authors' with {model.setup}")
+    assert same >= 0.97 * len(rows) > 0
+
+
+def test_real_engines_need_under_3_gb(utk, caplog):
+    """From the figures that TensorRT for RTX logs while it builds them, and our own buffers."""
+    pytest.importorskip("tensorrt_rtx")
+    caplog.set_level(logging.DEBUG, "mwr")
+    library, bundle = Library("tensorrt-rtx"), Bundle(utk)
+    plans = plan_encoders(bundle, bundle.variants("cuda", "fp16", ["fp16"])[0], 64)
+    weights, scratch = {}, {}
+    for graph in {graph for plan in plans for graph in plan.graphs}:
+        caplog.clear()
+        build_engine(library, build_settings(library, None), graph)
+        figures = {k: int(n) for k, n in re.findall(r"Total (.*) Memory: (\d+)", caplog.text)}
+        weights[graph] = figures["Weights"] + figures["Device Persistent"]
+        scratch[graph] = figures["Activation"]
+    shared = sum(max(map(scratch.get, plan.graphs)) for plan in plans)
+    images = (2 * 64 + sum(plan.gathered[-1] for plan in plans)) * 224 * 224 * 3
+    print(f"{len(weights)} engines: {sum(weights.values()):,} + {shared:,} + {images:,} bytes")
+    assert 10**9 < sum(weights.values()) + shared + images < 3 * 10**9
 
 
 def test_the_pairs(utk):

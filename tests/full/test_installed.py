@@ -27,7 +27,8 @@ def test_the_runtimes_commands(light, bundle, model, glasses, pictures):
     assert json.loads(installed("eval", bundle, glasses / "test", *as_json))["count"] == 40
     assert json.loads(installed("bench", bundle, "--seconds", 0.05, *as_json))["results"]
     assert "onnxruntime on cpu works" in installed("info", bundle)
-    assert "Built 11 engines" in installed("build", bundle, "--max-batch", 1)
+    assert json.loads(installed("check", bundle, "--seconds", 0.05, *as_json))["agrees"]
+    assert "Built 21 engines" in installed("build", bundle, "--max-batch", 4)
 
 
 @pytest.mark.parametrize("command", ["train", "export", "demo"])

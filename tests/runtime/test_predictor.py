@@ -3,16 +3,17 @@ import multiprocessing
 import os
 import pickle
 import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 
 import numpy as np
 import psutil
 import pytest
 from PIL import Image
 
-from mwr import BundleError, ImageError, InputError, MWRError, Predictor
-from mwr.runtime.backend import Meter
-from tests.support import assert_same, run
+from mwr import BundleError, ImageError, InputError, MWRError, Prediction, Predictor
+from mwr.bench.stages import break_down
+from tests.support import assert_same, prepared, run
 
 
 def test_every_kind_of_input_gives_the_same_result(model, pictures):
@@ -34,13 +35,63 @@ def test_any_batch_equals_single_calls(model, pictures):
     assert model.predict_batch([]) == []
 
 
-def test_a_generator_may_reuse_its_array(model, pictures):
-    def frames(frame=np.empty((64, 64, 3), np.uint8)):  # noqa: B008
-        for path in pictures:
-            frame[:] = Image.open(path)
-            yield frame
+class Camera:
+    """An iterable that is not an iterator, and shows each picture in the same buffer."""
 
-    assert_same(model.predict_batch(frames()), model.predict_batch(pictures))
+    def __init__(self, pictures, kind):
+        self.pictures, self.kind = pictures, kind
+
+    def __iter__(self):
+        import torch
+
+        array, image = np.empty((64, 64, 3), np.uint8), Image.new("RGB", (64, 64))
+        encoded = bytearray(20_000)
+        forms = {"array": array, "PIL": image, "bytes": encoded, "view": memoryview(encoded)}
+        forms["tensor"] = torch.from_numpy(array)
+        for path in self.pictures:
+            array[:], encoded[: path.stat().st_size] = Image.open(path), path.read_bytes()
+            image.paste(Image.open(path))
+            yield forms[self.kind]
+
+
+@pytest.mark.parametrize("kind", ["array", "PIL", "bytes", "view", "tensor"])
+@pytest.mark.parametrize("wrap", [iter, lambda camera: camera], ids=["generator", "iterable"])
+def test_a_source_may_reuse_its_buffer(model, pictures, kind, wrap):
+    assert_same(model.predict_batch(wrap(Camera(pictures, kind))), model.predict_batch(pictures))
+
+
+def test_tensors_on_the_cpu(model, pictures):
+    import torch
+
+    batch = torch.from_numpy(prepared(model, pictures))
+    assert_same(model.predict_batch(batch, prepared=True), model.predict_batch(pictures))
+    with pytest.raises(ImageError, match="not a uint8 array"):
+        model.predict(torch.zeros(32, 32, 3, requires_grad=True))
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 17, 40])
+def test_columns_hold_the_predictions(model, pictures, count):
+    columns = model.predict_batch(pictures[:count], columns=True)
+    assert_same(columns.rows(), [model.predict(path) for path in pictures[:count]])
+    assert columns.rows() == model.predict_batch(pictures[:count])
+    assert [tuple(each) for each in columns.interval] == [p.interval for p in columns.rows()]
+    assert (len(columns), columns["interval"].shape, columns.label) == (count, (count, 2), None)
+    assert [columns[name].dtype.kind for name in ("rank", "value", "converged")] == [*"ifb"]
+
+
+def test_columns_make_no_predictions_and_name_a_bad_image(model, pictures, monkeypatch):
+    buffer = model.input_buffer(40)
+    buffer[:] = prepared(model, pictures)[..., ::-1]
+    expected = [each.rank for each in model.predict_batch(pictures)]
+    monkeypatch.setattr(Prediction, "__init__", None)
+    found = model.predict_batch(buffer, prepared=True, bgr=True, columns=True)
+    assert found.rank.tolist() == expected
+    with pytest.raises(ImageError, match="image 18 of the batch"):
+        model.predict_batch([*pictures[:18], b"junk"], columns=True)
+    with pytest.raises(ImageError, match=r"image 0 of the batch: .* shape \(32, 32, 3\)"):
+        model.predict_batch(buffer[:, 1:], prepared=True, columns=True)
+    with pytest.raises(InputError, match="trace"):
+        model.predict_batch(pictures, columns=True, trace=True)
 
 
 def test_a_bad_image_costs_one_result_in_a_stream(model, pictures):
@@ -77,10 +128,10 @@ def test_the_trace_leads_to_the_result(model, pictures):
 
 def test_a_local_encoder_runs_only_for_the_images_that_enter_its_group(six, aged):
     with Predictor(six, "cpu") as model:
-        model._meter = meter = Meter()
+        passes = break_down(model, aged).passes(6)
         found = model.predict_batch(aged, trace=True)
     entered = sum(len({step.regressor for step in each.trace}) for each in found)
-    assert sum(sum(each.values()) for each in meter.passes) == entered < 5 * len(aged)
+    assert passes == entered < 5 * len(aged)
 
 
 def growth_under_eight_threads(bundle, pictures):
@@ -104,6 +155,27 @@ def test_eight_threads_get_the_single_threads_results_in_flat_memory(bundle, pic
     # In a new process, so that what earlier tests left running is not counted.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert pool.submit(growth_under_eight_threads, bundle, pictures).result() < 3e6
+
+
+def test_close_waits_for_a_call_in_progress(bundle, model, pictures):
+    opened, inside, go_on = (
+        Predictor(bundle, "cpu", precision="fp32"),
+        *map(threading.Semaphore, (0, 0)),
+    )
+
+    class SlowPath(os.PathLike):
+        def __fspath__(self):
+            inside.release()
+            go_on.acquire()
+            return str(pictures[9])
+
+    with ThreadPoolExecutor(2) as pool:
+        call = pool.submit(opened.predict, SlowPath())
+        inside.acquire()
+        closing = pool.submit(opened.close)
+        closed_early = wait([closing], timeout=0.2).done
+        go_on.release()
+    assert not closed_early and call.result() == model.predict(pictures[9])
 
 
 def test_use_after_close(bundle, pictures):

@@ -1,18 +1,18 @@
 """PyTorch at its best: folded, channels-last, compiled or in CUDA graphs, with our table walk."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 import torch._inductor.config
 from torch import Tensor
 
+from mwr.arrays import Array
 from mwr.bench.baselines.restored import Restored
 from mwr.errors import BackendError, first_line
 from mwr.images import Pixels
-from mwr.runtime.backend import Tables
-from mwr.runtime.bundle import Array
-from mwr.runtime.walking import walk_batch
+from mwr.runtime.backends.interface import Rows
+from mwr.runtime.batch_walk import Walker
 
 
 class _Graphed:
@@ -53,7 +53,7 @@ class Tuned:
             torch._dynamo.config.recompile_limit = 64
             self.encoders = [torch.compile(encoder) for encoder in self.encoders]
             self.method = "channels-last, torch.compile"
-        self.ranks = restored.arrays["ranks"].cpu().numpy()
+        self.walker = Walker(restored.manifest, restored.arrays["ranks"].cpu().numpy())
         self.shapes = [
             torch.tensor(
                 [method.scale.middle_and_half(w.lower, w.upper) for w in regressor.windows],
@@ -65,21 +65,21 @@ class Tuned:
     @torch.no_grad()
     def __call__(self, images: Pixels) -> list[int]:
         self.images = torch.from_numpy(images).to(self.restored.device)
-        walked = walk_batch(self, self.restored.manifest, self.ranks, False, None)
-        return [prediction.rank for prediction in walked]
+        self.count = len(images)
+        return [prediction.rank for prediction in self.walker.predictions(self)]
 
-    def start(self) -> tuple[Array, Tables]:
+    def start(self) -> tuple[Array, dict[int, Array]]:
         arrays, count = self.restored.arrays, self.restored.manifest.method.neighbours
         self.features = self._encode(0, self.images)
         closeness = self.features @ arrays["references"].T - arrays["half_norms"]
         return closeness.topk(count).indices.cpu().numpy(), {0: self._table(0, self.features)}
 
-    def score(self, wanted: Mapping[int, Sequence[int]]) -> Tables:
+    def score(self, wanted: Mapping[int, Rows]) -> dict[int, Array]:
         shared = len(self.encoders) == 1
         features = {
-            index: self.features[list(rows)]
+            index: self.features[torch.as_tensor(rows)]
             if shared
-            else self._encode(index, self.images[list(rows)])
+            else self._encode(index, self.images[torch.as_tensor(rows)])
             for index, rows in wanted.items()
         }
         return {index: self._table(index, own) for index, own in features.items()}

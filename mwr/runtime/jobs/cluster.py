@@ -14,11 +14,11 @@ from unittest import mock
 from mwr.errors import BackendError, ImageError, MWRError, first_line, require
 from mwr.files import PathLike
 from mwr.runtime.bundle import Bundle
-from mwr.runtime.choice import Request
 from mwr.runtime.jobs.formats import arrow_table, stored_source
 from mwr.runtime.jobs.rows import Ranker, Row, error_rows
 from mwr.runtime.jobs.sources import Item, is_stream
 from mwr.runtime.manifest import MANIFEST
+from mwr.runtime.options import RuntimeOptions
 from mwr.runtime.predictor import Predictor
 
 log = logging.getLogger(__name__)
@@ -198,8 +198,8 @@ def _resources(
     cluster: Mapping[str, float], options: dict[str, Any]
 ) -> tuple[dict[str, int], dict[str, Any]]:
     """What each actor asks of Ray, and the options of its Predictor."""
-    request = Request(options.get("device", "auto"), options.get("backend", "auto"))
-    needs_gpu = all(device == "cuda" for _, device in request.candidates())
+    request = RuntimeOptions(options.get("device", "auto"), options.get("backend", "auto"))
+    needs_gpu = all(entry.device == "cuda" for entry in request.candidates())
     if needs_gpu and not cluster.get("GPU"):
         raise BackendError("the Ray cluster has no GPU: use --device cpu")
     if request.device != "cpu" and cluster.get("GPU"):

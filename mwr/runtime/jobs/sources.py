@@ -10,7 +10,8 @@ from pathlib import Path
 
 from mwr.errors import ImageError, InputError
 from mwr.files import PathLike
-from mwr.images import SUFFIXES, ImageLike, images_under
+from mwr.images import SUFFIXES, ImageLike, Pixels, images_under, load_image
+from mwr.preprocessing import Preprocessing
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv")
 _CAMERA = re.compile(r"camera:(\d{1,4})")
@@ -103,3 +104,16 @@ def image_paths(inputs: Iterable[PathLike], most: int) -> list[str]:
             raise InputError(f"{item.source}: {item.image}")
         paths.append(item.source)
     return paths
+
+
+def prepared_images(
+    inputs: Iterable[PathLike], preprocessing: Preprocessing, most: int
+) -> list[Pixels]:
+    """Those images as the encoder's input."""
+    images = []
+    for path in image_paths(inputs, most):
+        try:
+            images.append(preprocessing(load_image(path)))
+        except ImageError as error:
+            raise ImageError(f"{path}: {error}") from error
+    return images

@@ -1,0 +1,31 @@
+"""Which backend runs a bundle: the one asked for, or the fastest that works."""
+
+import logging
+
+from mwr.errors import BackendError, MissingExtraError
+from mwr.runtime.backends.interface import Backend, NoGpuError
+from mwr.runtime.bundle import Bundle
+from mwr.runtime.options import RuntimeOptions
+
+log = logging.getLogger(__name__)
+
+
+def choose_backend(bundle: Bundle, options: RuntimeOptions) -> Backend:
+    bundle.check_precision(options.precision)
+    candidates, reasons = options.candidates(), []
+    for entry in candidates:
+        try:
+            backend: Backend = entry.load().open_backend(entry.name, bundle, options)
+        except (BackendError, MissingExtraError) as error:
+            reasons.append(f"{entry}: {error}")
+            # A missing package or GPU is ordinary. A backend that is there and fails is news.
+            absent = isinstance(error, MissingExtraError | NoGpuError)
+            if entry != candidates[-1]:
+                level = logging.DEBUG if absent else logging.WARNING
+                log.log(level, "Passing over %s", reasons[-1])
+        else:
+            log.info("Running %s", backend.setup)
+            return backend
+    if len(reasons) == 1:
+        raise BackendError(reasons[0])
+    raise BackendError("\n  ".join([f"no backend works for --device {options.device}:", *reasons]))

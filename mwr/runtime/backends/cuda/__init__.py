@@ -1,0 +1,1 @@
+"""The GPU pipeline: memory, streams and CUDA graphs. TensorRT or ONNX Runtime fills it."""

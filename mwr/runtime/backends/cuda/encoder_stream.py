@@ -1,0 +1,220 @@
+"""One encoder and its heads on a stream of their own.
+
+The stream runs one thing at a time, so all its engines share their scratch memory and their
+buffers. Every execution context keeps the addresses that it was bound to, since changing them
+would invalidate the CUDA graphs that were captured from it.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mwr.arrays import Array, Arrays
+from mwr.runtime.backends.cuda.layer import Cuda
+from mwr.runtime.backends.cuda.plan import EncoderPlan, Graph
+from mwr.runtime.backends.cuda.runner import Buffer, Runner
+from mwr.runtime.backends.interface import Part, Rows
+from mwr.runtime.bundle import head_constants
+from mwr.runtime.manifest import Manifest
+from mwr.runtime.probe import NEIGHBOURS, Outputs, joined
+
+_ALIGNMENT = 256
+_NO_ROWS = np.empty(0, np.int32)
+
+Call = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A fixed number of one slot's images through the encoder and its heads, in one launch."""
+
+    size: int
+    launch: Call
+    rows: Array
+    """Pinned: the rows to gather. Empty for a pass that reads the slot's first rows."""
+    outputs: Outputs
+    """Pinned: where its results arrive."""
+
+
+class EncoderStream:
+    """`slots` has the device images of each batch that can be in flight."""
+
+    def __init__(
+        self,
+        cuda: Cuda,
+        runner: Runner,
+        plan: EncoderPlan,
+        manifest: Manifest,
+        arrays: Arrays,
+        slots: Sequence[Buffer],
+    ) -> None:
+        self.cuda, self.runner, self.plan, self.stream = cuda, runner, plan, cuda.stream()
+        self._scratch = self._allocate((max(_ALIGNMENT, *map(runner.load, plan.graphs)),))
+        regressors = manifest.heads_on(plan.encoder)
+        self._widths = {i: len(manifest.method.regressors[i].windows) for i in regressors}
+        if not plan.encoder:
+            self._widths[NEIGHBOURS] = manifest.method.neighbours
+        self.features = self._allocate((plan.sizes[-1], manifest.features), np.float32)
+        self._results = self._allocate((self._layout(plan.sizes[-1])[1],))
+        self._written = [self.features, self._results]
+        constants = {
+            index: {name: self._put(array) for name, array in head_constants(arrays, index).items()}
+            for index in regressors
+        }
+        self._heads = {size: self._bind_heads(size, constants) for size in plan.sizes}
+        self._encoders: dict[int, Call] = {}
+        self.direct = [
+            {size: self._pass(size, self._bind_encoder(size, slot)) for size in plan.direct}
+            for slot in slots
+        ]
+        self.gathered = self._gathering_passes(slots)
+        self._bare: dict[tuple[Part, int], Call] = {}
+
+    def launch(self, slot: int, count: int, rows: Rows) -> list[Pass]:
+        """Queue the work for those rows, in rising order, of a slot that holds `count` images."""
+        run = self.plan.splits[len(rows)]
+        if len(rows) == count and len(run) == 1 and (whole := self.direct[slot].get(run[0])):
+            whole.launch()
+            return [whole]
+        passes, done = [], 0
+        for at, size in enumerate(run):
+            gathering, own = self.gathered[slot][size][run[:at].count(size)], rows[done:][:size]
+            # The padding keeps the rows of an earlier launch, and its results are never read.
+            gathering.rows[: len(own)] = own
+            gathering.launch()
+            passes.append(gathering)
+            done += size
+        return passes
+
+    def run_heads(self, features: Array) -> Outputs:
+        """For the probe: the heads alone, on features from the host."""
+        block, outputs = self._host_results(len(features), partial(np.empty, dtype=np.uint8))
+        self.send(self.features, features)
+        self._heads[len(features)]()
+        self.cuda.download(block, self._results.address, self.stream)
+        self.cuda.wait(self.stream)
+        return outputs
+
+    def clear(self) -> None:
+        """For the probe: wipe what earlier passes wrote, so that the next must write it again."""
+        for buffer in self._written:
+            self.send(buffer, np.zeros(buffer.nbytes, np.uint8))
+
+    def send(self, buffer: Buffer, array: Array) -> None:
+        self.cuda.upload(buffer.address, np.ascontiguousarray(array), self.stream)
+        self.cuda.wait(self.stream)
+
+    def launch_bare(self, part: Part, count: int) -> None:
+        for size in self.plan.splits[count]:
+            if (part, size) not in self._bare:
+                work = (self._encoders if part == "encoder" else self._heads)[size]
+                self._bare[part, size] = self._captured(work)
+            self._bare[part, size]()
+
+    def _gathering_passes(self, slots: Sequence[Buffer]) -> list[dict[int, list[Pass]]]:
+        """For each slot and size, as many passes as a round can need, since each keeps results."""
+        plan, most = self.plan, Counter[int]()
+        if not plan.gather:
+            return [{} for _ in slots]
+        for run in plan.splits:
+            most |= Counter(run)
+        images = self._allocate((plan.gathered[-1], *plan.frame))
+        rows = self._allocate((plan.gathered[-1],), np.int32)
+        self._written.append(images)
+        encoders = {size: self._bind_encoder(size, images) for size in plan.gathered}
+
+        def gathering(size: int, gather: Call) -> Pass:
+            chosen = self.cuda.pinned(rows.nbytes).view(np.int32)
+            chosen[:] = 0
+            upload = partial(self.cuda.upload, rows.address, chosen, self.stream)
+            return self._pass(size, _in_turn(upload, gather, encoders[size]), chosen)
+
+        gathers = [
+            self._bind(plan.gather, {"rows": rows, "frames": slot}, {"gathered": images})
+            for slot in slots
+        ]
+        return [
+            {size: [gathering(size, gather) for _ in range(most[size])] for size in plan.gathered}
+            for gather in gathers
+        ]
+
+    def _pass(self, size: int, encode: Call, rows: Array = _NO_ROWS) -> Pass:
+        block, outputs = self._host_results(size, self.cuda.pinned)
+        download = partial(self.cuda.download, block, self._results.address, self.stream)
+        launch = self._captured(_in_turn(encode, self._heads[size], download))
+        return Pass(size, launch, rows, outputs)
+
+    def _captured(self, work: Call) -> Call:
+        work()  # An engine's first run sets things up, which a capture does not allow.
+        self.cuda.wait(self.stream)
+        return self.cuda.capture(self.stream, work) if self.runner.capturable else work
+
+    def _bind_encoder(self, size: int, images: Buffer) -> Call:
+        inputs, outputs = {"images": images.first(size)}, {"features": self.features.first(size)}
+        self._encoders[size] = self._bind(self.plan.encoders[size], inputs, outputs)
+        return self._encoders[size]
+
+    def _bind_heads(self, size: int, constants: dict[int, dict[str, Buffer]]) -> Call:
+        places = {
+            key: Buffer(self._results.address + start, (size, self._widths[key]), _dtype(key))
+            for key, start in self._layout(size)[0].items()
+        }
+        calls = []
+        for index, graph in self.plan.heads[size].items():
+            inputs = {"features": self.features.first(size)} | constants[index]
+            outputs = {"estimates": places[index]}
+            if not index:
+                outputs["neighbours"] = places[NEIGHBOURS]
+            calls.append(self._bind(graph, inputs, outputs))
+        return _in_turn(*calls)
+
+    def _bind(self, graph: Graph, inputs: dict[str, Buffer], outputs: dict[str, Buffer]) -> Call:
+        return self.runner.bind(graph, inputs, outputs, self._scratch, self.stream)
+
+    def _layout(self, size: int) -> tuple[dict[int, int], int]:
+        """Where each output starts in the one block that is copied back, and the block's length."""
+        starts, end = {}, 0
+        for key, width in self._widths.items():
+            starts[key] = end
+            end += math.ceil(size * width * 4 / _ALIGNMENT) * _ALIGNMENT
+        return starts, end
+
+    def _host_results(self, size: int, allocate: Callable[[int], Array]) -> tuple[Array, Outputs]:
+        """A block for the results on the host, and each output's part of it."""
+        starts, length = self._layout(size)
+        block = allocate(length)
+        return block, {
+            key: np.ndarray((size, self._widths[key]), _dtype(key), block, start)
+            for key, start in starts.items()
+        }
+
+    def _allocate(self, shape: tuple[int, ...], dtype: Any = np.uint8) -> Buffer:
+        return Buffer(self.cuda.allocate(Buffer(0, shape, dtype).nbytes), shape, dtype)
+
+    def _put(self, array: Array) -> Buffer:
+        buffer = self._allocate(array.shape, array.dtype.type)
+        self.send(buffer, array)
+        return buffer
+
+
+def results_of(passes: Sequence[Pass], count: int) -> Outputs:
+    """The first `count` rows of passes that have finished."""
+    outputs = joined([each.outputs for each in passes]) if len(passes) > 1 else passes[0].outputs
+    return {key: rows[:count] for key, rows in outputs.items()}
+
+
+def _in_turn(*calls: Call) -> Call:
+    def run() -> None:
+        for call in calls:
+            call()
+
+    return run
+
+
+def _dtype(key: int) -> type[np.int32] | type[np.float32]:
+    return np.int32 if key == NEIGHBOURS else np.float32

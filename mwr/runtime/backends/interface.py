@@ -1,0 +1,92 @@
+"""What the predictor asks of a backend. A backend fills tables, and knows nothing of the walk."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from mwr.arrays import Array
+from mwr.errors import BackendError
+from mwr.images import Pixels
+from mwr.runtime.device_frames import DeviceArray, DeviceFrame
+from mwr.runtime.manifest import Variant
+
+Batch = Pixels | Sequence[Pixels] | Sequence[DeviceFrame]
+Rows = Sequence[int] | Array
+Table = Array | Sequence[Sequence[float]]
+"""One regressor's estimate for each image and window.
+
+For a batch of one image it may be a sequence that computes each estimate when it is read.
+"""
+Part = Literal["encoder", "head"]
+
+
+class NoGpuError(BackendError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"no usable GPU ({cause}): check nvidia-smi, or use --device cpu")
+
+
+def not_finite() -> BackendError:
+    return BackendError("the model gave a value that is not finite: use --precision fp32")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What runs a bundle."""
+
+    backend: str
+    device: str
+    precision: str
+    hardware: str
+    versions: dict[str, str]
+
+    def __str__(self) -> str:
+        return f"{self.backend} on {self.device} ({self.hardware}), {self.precision}"
+
+
+class LoadedBatch(Protocol):
+    """Images on the device. Each call is one round: some encoders, and then their heads.
+
+    A round's arrays may lie in the backend's own buffers. Copy from them before the next round.
+    """
+
+    count: int
+
+    def start(self) -> tuple[Array, Mapping[int, Table]]:
+        """Each image's neighbours and global table, and any other tables that come free."""
+
+    def score(self, wanted: Mapping[int, Rows]) -> Mapping[int, Table]:
+        """The tables of local regressors that `start` left out, each for those rows."""
+
+
+class Backend(Protocol):
+    """Ready for any batch from the moment it opens, and safe to call from several threads."""
+
+    setup: Setup
+    variant: Variant
+    ranks: Array
+    """The rank of each reference."""
+    max_batch: int
+    """What was asked for, or less if the larger sizes did not load."""
+
+    def load(self, images: Batch) -> AbstractContextManager[LoadedBatch]: ...
+
+    def frames(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
+        """Accept another library's frames, after the work that this thread has queued on them.
+
+        With `copy`, that library may overwrite them as soon as this returns.
+        """
+
+    def input_buffer(self, count: int) -> Pixels:
+        """Memory for that many prepared images, from which a batch loads fastest."""
+
+    def run_bare(self, part: Part, counts: Mapping[int, int]) -> None:
+        """For benchmarks: one part of a round, for so many images of each regressor.
+
+        The inputs are whatever is in place, and the results are dropped.
+        """
+
+    def device_memory(self) -> int | None:
+        """Bytes of device memory taken since the backend opened, by any process."""
+
+    def close(self) -> None: ...

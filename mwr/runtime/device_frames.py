@@ -1,0 +1,115 @@
+"""Frames that are already on the GPU, by way of `__cuda_array_interface__` or DLPack."""
+
+import ctypes
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from mwr.errors import ImageError, first_line
+
+_LEGACY_STREAM = 1
+# DLPack's numbers for CUDA's plain and managed memory, and for uint8 as (kind, bits, lanes).
+_DLPACK_CUDA, _DLPACK_UINT8 = (2, 13), (1, 8, 1)
+
+
+class CudaArray(Protocol):
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]: ...
+
+
+class DLPackArray(Protocol):
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+
+@dataclass(frozen=True)
+class DeviceFrame:
+    address: int
+    owner: object
+    """Keeps the memory alive."""
+
+
+@dataclass(frozen=True)
+class DeviceArray:
+    """Another library's frame, or with `batched` its batch of frames."""
+
+    source: Any
+    interface: dict[str, Any] | None
+    """Its `__cuda_array_interface__`, or None to use DLPack."""
+    batched: bool
+
+    def read(self, size: int, gpu: int, stream: int) -> tuple[list[DeviceFrame], int | None]:
+        """The frames, and the stream that may still be writing them, for `stream` to wait for.
+
+        Through DLPack the other library makes `stream` wait, and no stream is returned.
+        """
+        about, owner = self.interface, self.source
+        if about is None:
+            about, owner = _from_dlpack(self.source, gpu, stream)
+        shape, strides = tuple(about["shape"]), about.get("strides")
+        if about["typestr"][1:] != "u1" or shape[self.batched :] != (size, size, 3):
+            raise ImageError(
+                f"frames on the GPU must be uint8 of shape ({'N, ' * self.batched}{size}, {size}, "
+                f"3), not {about['typestr']} of {shape}"
+            )
+        if strides and tuple(strides[-3:]) != (3 * size, 3, 1):
+            raise ImageError("each frame on the GPU must be contiguous")
+        step, count = strides[0] if strides else 3 * size * size, shape[0] if self.batched else 1
+        frames = [DeviceFrame(about["data"][0] + row * step, owner) for row in range(count)]
+        # Before version 3 the interface names no stream: take the default one.
+        return frames, about.get("stream", None if about.get("version", 0) >= 3 else _LEGACY_STREAM)
+
+
+def device_array(source: Any, batched: bool) -> DeviceArray | None:
+    """None if `source` is not on a GPU.
+
+    Call it and `read` on the thread that made the frames: a library's current stream is a
+    property of the thread.
+    """
+    interface = getattr(source, "__cuda_array_interface__", None)
+    # PyTorch's interface is version 2, so only DLPack tells of its side streams.
+    if (
+        (interface is None or interface.get("version", 0) < 3)
+        and hasattr(source, "__dlpack_device__")
+        and source.__dlpack_device__()[0] in _DLPACK_CUDA
+    ):
+        return DeviceArray(source, None, batched)
+    return None if interface is None else DeviceArray(source, interface, batched)
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("kind", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _from_dlpack(source: Any, gpu: int, stream: int) -> tuple[dict[str, Any], object]:
+    """The array in the terms of `__cuda_array_interface__`, and the capsule that keeps it alive."""
+    if (own := source.__dlpack_device__()[1]) != gpu:
+        raise ImageError(f"the frames are on cuda:{own} and the predictor is on cuda:{gpu}")
+    try:
+        capsule = source.__dlpack__(stream=stream)
+    except BufferError as error:
+        raise ImageError(f"the frames cannot be shared by DLPack: {first_line(error)}") from error
+    tensor = _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    is_uint8 = (tensor.kind, tensor.bits, tensor.lanes) == _DLPACK_UINT8
+    kind = {0: "int", 1: "uint", 2: "float"}.get(tensor.kind, "a type of width ")
+    return {
+        "version": 3,
+        "typestr": "|u1" if is_uint8 else f"{kind}{tensor.bits}",
+        "shape": tensor.shape[: tensor.ndim],
+        "strides": tensor.strides[: tensor.ndim] if tensor.strides else None,
+        "data": ((tensor.data or 0) + tensor.byte_offset, True),
+    }, capsule

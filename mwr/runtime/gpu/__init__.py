@@ -1,1 +1,0 @@
-"""The GPU backends: one pipeline of buffers and streams, run by TensorRT or by ONNX Runtime."""
