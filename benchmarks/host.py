@@ -4,7 +4,8 @@ python -m benchmarks.host SIX SHARED IMAGES > benchmarks/host.json
 
 SIX and SHARED are bundles with six encoders and with one. Each commit runs in a process of its
 own, through the real cuda-bindings, over the tests' driver. A first pass computes the results. In
-the timed passes the driver does no work, and only hands those results back.
+the timed passes the driver does no work. It hands those results back, and lets each encoder's time
+pass. The time in which no encoder runs is the host's time that the device cannot overlap.
 """
 
 import argparse
@@ -14,7 +15,6 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -22,8 +22,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 ROOT = Path(__file__).parent.parent
-ROWS = (("six", 1), ("six", 64), ("shared", 64))
-IMAGES, ROUNDS, SECONDS = 128, 9, 0.5
+ROWS = (
+    ("six", 1, "calls"),
+    *((model, 64, way) for model in ("six", "shared") for way in ("stream", "calls", "pinned")),
+)
+"""`calls` is one batch after another, and `stream` many batches in one call. `pinned` is `calls`
+with `input_buffer` and `columns=True`, for a commit that has them.
+"""
+IMAGES, STREAM_BATCHES, ROUNDS, SECONDS = 64, 32, 9, 0.5
 COUNTS = ("waits", "launches", "copy_calls", "uploads", "downloads", "copies")
 
 _worker: dict[str, Any] = {}
@@ -36,10 +42,12 @@ def _start_worker(source: str) -> None:
 
     _worker["card"] = card = Card()
     card.plug_in()
+    # VGG16 on an H200. Overlap needs only that an encoder takes longer than the host.
+    card.encoder_seconds = lambda images: (0.15 + 0.07 * images) / 1000
     sys.modules["tensorrt"] = tensorrt(card, "tensorrt", "11.0.0")
 
 
-def _prepare(bundle: str, folder: str, batch: int, cache: str) -> dict[str, Any]:
+def _prepare(bundle: str, folder: str, batch: int, way: str, cache: str) -> dict[str, Any]:
     """Record one pass over the images. Returns the ranks, and the counts for each call."""
     import numpy as np
 
@@ -57,31 +65,36 @@ def _prepare(bundle: str, folder: str, batch: int, cache: str) -> dict[str, Any]
     model, files = _worker["models"][-1], list(images_under(Path(folder)))
     files = np.random.default_rng(0).choice(np.array(files), IMAGES, replace=False).tolist()
     images = np.stack([model.manifest.preprocessing(load_image(file)) for file in files])
+    options: dict[str, Any] = {"prepared": True}
     batches = np.split(images, IMAGES // batch)
-
-    def one_pass() -> list[Any]:
-        return [model.predict_batch(each, prepared=True) for each in batches]
-
     card.set_mode(RECORD)
-    with card.counting() as counts:
-        found = one_pass()
+    ranks = [each.rank for some in batches for each in model.predict_batch(some, **options)]
     card.set_mode(REPLAY)
-    assert one_pass() == found
+    calls = [np.concatenate([images] * STREAM_BATCHES)] if way == "stream" else batches
+    if way == "pinned" and hasattr(model, "input_buffer"):
+        calls, options["columns"] = [model.input_buffer()], True
+        calls[0][:] = images
+
+    def one_pass() -> int:
+        return sum(len(model.predict_batch(each, **options)) for each in calls) // batch
+
+    replayed = [each.rank for some in calls for each in model.predict_batch(some, prepared=True)]
+    assert replayed == ranks * (len(replayed) // IMAGES)
+    with card.counting() as counts:
+        count = one_pass()
     _worker["pass"] = one_pass
-    ranks = [each.rank for call in found for each in call]
-    return {"ranks": ranks} | {name: counts[name] / len(batches) for name in COUNTS}
+    return {"ranks": ranks} | {name: counts[name] / count for name in COUNTS}
 
 
-def _time() -> tuple[float, float]:
-    """Milliseconds for each call: in all, and with no kernel queued."""
-    card, calls = _worker["card"], 0
-    one_pass: Callable[[], list[Any]] = _worker["pass"]
+def _exposed_ms() -> float:
+    """For each batch, the time in which no encoder runs."""
+    card, batches = _worker["card"], 0
     busy, start = card.busy_seconds(), time.perf_counter()
     while time.perf_counter() - start < SECONDS:
-        calls += len(one_pass())
+        batches += _worker["pass"]()
     seconds, busy = time.perf_counter() - start, card.busy_seconds() - busy
     assert not card.take_mistakes()
-    return 1000 * seconds / calls, 1000 * (seconds - busy) / calls
+    return float(1000 * (seconds - busy) / batches)
 
 
 def measure(bundles: dict[str, str], images: str, against: str) -> dict[str, Any]:
@@ -99,24 +112,22 @@ def measure(bundles: dict[str, str], images: str, against: str) -> dict[str, Any
             name: stack.enter_context(ProcessPoolExecutor(1, spawn, _start_worker, (source,)))
             for name, source in (("before", folder), ("now", str(ROOT)))
         }
-        for model, batch in ROWS:
+        for model, batch, way in ROWS:
+            work = bundles[model], images, batch, way
             found = {
-                name: each.submit(
-                    _prepare, bundles[model], images, batch, f"{folder}/{name}"
-                ).result()
+                name: each.submit(_prepare, *work, f"{folder}/{name}").result()
                 for name, each in workers.items()
             }
             assert found["before"].pop("ranks") == found["now"].pop("ranks")
             # They take turns, so that a slow moment of the machine does not fall on one alone.
             rounds = [
-                {name: each.submit(_time).result() for name, each in workers.items()}
+                {name: each.submit(_exposed_ms).result() for name, each in workers.items()}
                 for _ in range(ROUNDS)
             ]
             for name, own in found.items():
-                times = zip(*(each[name] for each in rounds), strict=True)
-                own["host_ms"], own["exposed_ms"] = map(statistics.median, times)
+                own["exposed_ms"] = statistics.median(each[name] for each in rounds)
             share = found["now"]["exposed_ms"] / found["before"]["exposed_ms"]
-            rows.append({"model": model, "batch": batch, "exposed_share": share} | found)
+            rows.append({"model": model, "batch": batch, "way": way, "share": share} | found)
     versions = {name: version(name) for name in ("cuda-bindings", "numpy")}
     return {"hardware": processor_name(), "versions": versions, "before": against, "rows": rows}
 

@@ -33,7 +33,8 @@ class Walker:
             return self.columns_of(self._step_by_step(batch, False))
         neighbours, tables = batch.start()
         finite = {regressor: _finite(table) for regressor, table in tables.items()}
-        walk = ArrayWalk(self._stages, self.ranks[neighbours].mean(axis=1))
+        means = np.add.reduce(self.ranks.take(neighbours), axis=1) / self.method.neighbours
+        walk = ArrayWalk(self._stages, means)
         for regressor, table in finite.items():
             walk.add(regressor, slice(None), table)
         while wanted := walk.advance():
@@ -71,7 +72,8 @@ class Walker:
         _share_out(tables, wanted, known)
         walks = [
             Walk(self.method, sum(row) / len(row), trace)
-            for row in self.ranks.take(neighbours).tolist()
+            # The neighbours of NaN can be any numbers. Its estimates then give it away.
+            for row in self.ranks.take(neighbours, mode="clip").tolist()
         ]
         while wanted := _advance(walks, known):
             _share_out(batch.score(wanted), wanted, known)
@@ -97,9 +99,12 @@ class Walker:
 
 def _advance(walks: list[Walk], known: list[dict[int, Sequence[float]]]) -> dict[int, list[int]]:
     wanted: dict[int, list[int]] = {}
-    for row, walk in enumerate(walks):
-        for regressor in walk.advance(known[row]):
-            wanted.setdefault(regressor, []).append(row)
+    try:
+        for row, walk in enumerate(walks):
+            for regressor in walk.advance(known[row]):
+                wanted.setdefault(regressor, []).append(row)
+    except (ValueError, OverflowError) as error:  # From rounding NaN or infinity.
+        raise not_finite() from error
     return wanted
 
 
@@ -110,7 +115,7 @@ def _share_out(
 ) -> None:
     """Give each image its own copy of its row of each table."""
     for regressor, table in tables.items():
-        own = _finite(table).tolist() if isinstance(table, np.ndarray) else table
+        own = table.tolist() if isinstance(table, np.ndarray) else table
         for row, estimates in zip(rows[regressor], own, strict=True):
             known[row][regressor] = estimates
 

@@ -83,7 +83,7 @@ class Predictor:
         encoder's input. `trace` keeps each step of the walk.
         """
         chunk = [Intake(self._frames).one(image)]
-        (result,) = self._rank(chunk, self._preparer(bgr, prepared), trace)
+        (result,) = self._rank(self._preparer(bgr, prepared), trace, chunk)
         if isinstance(result, ImageError):
             if isinstance(image, str | os.PathLike):
                 raise ImageError(f"{os.fspath(image)}: {result}") from result
@@ -136,7 +136,7 @@ class Predictor:
         """Rank any number of images in order, in bounded memory. An unreadable one yields its
         error. The next batch is decoded, uploaded and queued while this one runs.
         """
-        rank = partial(self._rank, prepare=self._preparer(bgr, prepared), trace=trace)
+        rank = partial(self._rank, self._preparer(bgr, prepared), trace)
         return chain.from_iterable(self._in_flight(rank, images, prepared))
 
     def predict_faces(
@@ -206,7 +206,7 @@ class Predictor:
 
     def _predict_columns(self, images: Images, prepare: Preparer) -> PredictionColumns:
         parts: list[PredictionColumns] = []
-        rank = partial(self._rank_columns, prepare=prepare)
+        rank = partial(self._rank_columns, prepare)
         for part in self._in_flight(rank, images, prepare.prepared):
             if isinstance(part, dict):
                 row, error = next(iter(part.items()))
@@ -215,7 +215,7 @@ class Predictor:
         return concatenate(parts or [self.walker.columns_of([])])
 
     def _rank_columns(
-        self, chunk: Chunk, prepare: Preparer
+        self, prepare: Preparer, chunk: Chunk
     ) -> PredictionColumns | dict[int, ImageError]:
         with self._calls:
             batch, errors = self._prepare(chunk, prepare)
@@ -224,7 +224,7 @@ class Predictor:
             with self.backend.load(batch) as loaded:
                 return self.walker.columns(loaded)
 
-    def _rank(self, chunk: Chunk, prepare: Preparer, trace: bool) -> list[Prediction | ImageError]:
+    def _rank(self, prepare: Preparer, trace: bool, chunk: Chunk) -> list[Prediction | ImageError]:
         results: list[Prediction | ImageError] = []
         with self._calls:
             batch, errors = self._prepare(chunk, prepare)

@@ -23,7 +23,7 @@ _CALLS = {
 def compile_driver(folder):
     library, sources = Path(folder) / "libcuda.so.1", Path(__file__).with_name("driver").glob("*.c")
     options = ("-shared", "-fPIC", "-O2", "-Wall", "-Werror", "-Wl,-soname,libcuda.so.1")
-    subprocess.run(["cc", *options, "-o", library, *sources, "-pthread", "-ldl"], check=True)
+    subprocess.run(["cc", *options, "-o", library, *sources, "-pthread", "-ldl", "-lm"], check=True)
     return library
 
 
@@ -41,6 +41,8 @@ class Card:
             self._compute, ctypes.c_void_p
         ).value
         self.tasks, self._failures = [], []
+        self.encoder_seconds = lambda images: 0.0
+        """How long an encoder takes for so many images, in a replay."""
 
     def plug_in(self):
         self.library.simReset()

@@ -14,7 +14,7 @@ driver = pytest.importorskip("cuda.bindings.driver")
 def kernel(card, app):
     """Launches a kernel that writes 4 bytes, and returns the driver's status."""
     handle, library = ctypes.c_void_p(), card.library
-    library.simKernelCreate(ctypes.byref(handle))
+    library.simKernelCreate(ctypes.byref(handle), ctypes.c_double(0))
     card.tasks.append(lambda: None)
 
     def launch(address, stream):

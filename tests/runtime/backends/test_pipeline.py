@@ -55,7 +55,8 @@ def test_other_precisions(card, bundle, model, pictures, precision):
 def test_a_shared_encoder_is_one_upload_one_launch_and_one_wait(card, bundle, pictures, count):
     with Predictor(bundle, **EXACT) as gpu, card.counting() as counts:
         gpu.predict_batch(pictures[:count])
-    assert [counts[key] for key in ("copy_calls", "launches", "waits")] == [1, 1, 1]
+    # One image's upload is inside the CUDA graph, as every download is.
+    assert [counts[key] for key in ("copy_calls", "launches", "waits")] == [count > 1, 1, 1]
     assert [counts[key] for key in ("uploads", "copies", "downloads")] == [1, 0, 1]
     assert counts["bytes_of_uploads"] == count * FRAME
 
@@ -65,7 +66,7 @@ def test_separate_encoders_wait_once_a_round_and_copy_no_rows(card, six, aged, c
     with Predictor(six, "cuda") as gpu, card.counting() as counts:
         rounds = break_down(gpu, aged[-count:]).rounds
     assert counts["waits"] == len(rounds) > 1 and (count == 1 or len(rounds[1]) > 1)
-    assert counts["copies"] == 0 and counts["copy_calls"] == -(-count // 16)
+    assert counts["copies"] == 0 and counts["copy_calls"] == (0 if count == 1 else 3)
     # A gather, an encoder and a head for each launch, and for one image no gather.
     assert counts["kernels"] == counts["launches"] * (2 if count == 1 else 3)
 

@@ -1,4 +1,6 @@
 /* Streams and events: what is queued, what comes before what, and running it when it is awaited. */
+#include <math.h>
+#include <sched.h>
 #include <time.h>
 #include "driver.h"
 
@@ -12,9 +14,10 @@ static Thing legacy = {.kind = STREAM}, *streams[STREAMS] = {&legacy};
 static __thread Thing *per_thread;
 static unsigned queued[STREAMS], done[STREAMS];
 static pthread_mutex_t device = PTHREAD_MUTEX_INITIALIZER;
-static Download *recorded, **recording = &recorded, *replaying;
+static Download *recorded, **recording = &recorded;
+static __thread Download *replaying;
 static long pending_kernels;
-static double busy_seconds;
+static double busy_seconds, busy_until;
 
 static double now(void) {
     struct timespec time;
@@ -73,6 +76,23 @@ static int races(Thing *stream, const Operation *operation) {
     return 0;
 }
 
+static int schedule(Operation *operation) {
+    size_t size = operation->ranges[0].size;
+    if (mode == REPLAY && operation->action == LAUNCH) {
+        double start = now();
+        operation->ends = busy_until = (start > busy_until ? start : busy_until) + operation->kernel->seconds;
+        busy_seconds += operation->kernel->seconds;
+    }
+    if (operation->action != DOWNLOAD) return OK;
+    if (mode == RECORD) {
+        operation->kept = *recording = calloc(1, sizeof(Download) + size);
+        operation->kept->size = size, recording = &operation->kept->next;
+        return OK;
+    }
+    operation->kept = replaying ? replaying : recorded, replaying = operation->kept->next;
+    return operation->kept->size == size ? OK : mistake(ILLEGAL_STATE, "other work than was recorded");
+}
+
 int enqueue(Thing *stream, const Operation *operation) {
     Thing *list = stream->capture ? stream->capture : stream;
     if (!stream->capture) {
@@ -86,18 +106,14 @@ int enqueue(Thing *stream, const Operation *operation) {
     if (stream->capture) return OK;
     stream->clock.of[stream->index] = ++queued[stream->index];
     simQueued[own->action]++, simBytes[own->action] += own->action == LAUNCH ? 0 : own->ranges[0].size;
-    if (own->action == LAUNCH && !pending_kernels++) busy_seconds -= now();
-    return OK;
+    pending_kernels += own->action == LAUNCH;
+    return mode == WORK ? OK : schedule(own);
 }
 
 static void execute(Operation *operation) {
     Range target = operation->ranges[0];
     if (mode == REPLAY) {
-        if (operation->action != DOWNLOAD) return;
-        if (!replaying) replaying = recorded;
-        if (replaying->size != target.size) mistake(ILLEGAL_STATE, "other work than was recorded");
-        else memcpy(target.start, replaying->bytes, target.size);
-        replaying = replaying->next;
+        if (operation->kept) memcpy(target.start, operation->kept->bytes, target.size);
     } else if (operation->action == LAUNCH) {
         pthread_mutex_unlock(&lock); /* The callback needs Python's lock, whose holder may need ours. */
         simCompute(operation->token);
@@ -105,31 +121,33 @@ static void execute(Operation *operation) {
     } else {
         memmove(target.start, operation->staged ? operation->staged : operation->ranges[1].start, target.size);
     }
-    if (mode == RECORD && operation->action == DOWNLOAD) {
-        Download *kept = *recording = calloc(1, sizeof *kept + target.size);
-        memcpy(kept->bytes, target.start, kept->size = target.size);
-        recording = &kept->next;
-    }
+    if (mode == RECORD && operation->kept) memcpy(operation->kept->bytes, target.start, target.size);
 }
 
-static void run(const Clock *clock) {
+/* Returns when the last kernel that it ran is over. */
+static double run(const Clock *clock) {
+    double ends = 0;
     for (int i = 0; i < STREAMS; i++)
         while (done[i] < clock->of[i]) {
             Operation *operation = streams[i]->first;
-            run(&operation->after);
+            ends = fmax(fmax(ends, operation->ends), run(&operation->after));
             execute(operation);
-            if (operation->action == LAUNCH && !--pending_kernels) busy_seconds += now();
+            pending_kernels -= operation->action == LAUNCH;
             streams[i]->first = operation->next, done[i]++;
             free(operation->staged), free(operation);
         }
+    return ends;
 }
 
 void run_until(Clock clock) {
     pthread_mutex_unlock(&lock);
     pthread_mutex_lock(&device);
     pthread_mutex_lock(&lock);
-    run(&clock);
+    double ends = run(&clock);
     pthread_mutex_unlock(&device);
+    pthread_mutex_unlock(&lock);
+    while (now() < ends) sched_yield(); /* The real driver also spins. */
+    pthread_mutex_lock(&lock);
 }
 
 static int uses(Operation *operation, Thing *thing) {
@@ -214,8 +232,7 @@ int cuStreamWaitEvent(Thing *stream, Thing *event, unsigned flags) {
 
 long simPendingKernels(void) { LOCKED; return pending_kernels; }
 
-/* The time during which some kernel was queued and not yet awaited. */
-double simBusySeconds(void) { LOCKED; return busy_seconds + (pending_kernels ? now() : 0); }
+double simBusySeconds(void) { LOCKED; return busy_seconds; }
 
 void simSetMode(Mode wanted) {
     LOCKED;

@@ -49,11 +49,11 @@ class Bindings:
         self._event_lock, self._can_capture = threading.Lock(), True
 
     def _call(self, name: str, *arguments: Any) -> Any:
-        status, *results = getattr(self._driver, name)(*arguments)
-        if status:
+        results = getattr(self._driver, name)(*arguments)
+        if status := results[0]:
             advice = ": free some GPU memory" if status.name.endswith("OUT_OF_MEMORY") else ""
             raise BackendError(f"{name} failed with {status.name}{advice}")
-        return results[0] if results else None
+        return results[1] if len(results) > 1 else None
 
     def _own(self, release: str, thing: Any) -> Any:
         self._owned.append((release, thing))
@@ -108,7 +108,8 @@ class Bindings:
     def capture(self, stream: int, work: Callable[[], None]) -> Callable[[], None]:
         if self._can_capture:
             try:
-                return partial(self._call, "cuGraphLaunch", self._capture(stream, work), stream)
+                graph = self._capture(stream, work)
+                return partial(self._call, "cuGraphLaunch", graph, self._driver.CUstream(stream))
             except BackendError as error:
                 log.warning("Running without a CUDA graph, which is slower: %s", error)
                 self._can_capture = False

@@ -16,6 +16,7 @@ import numpy as np
 
 from mwr.arrays import Array, Arrays
 from mwr.runtime.backends.cuda.layer import Cuda
+from mwr.runtime.backends.cuda.loader import Slot
 from mwr.runtime.backends.cuda.plan import EncoderPlan, Graph
 from mwr.runtime.backends.cuda.runner import Buffer, Runner
 from mwr.runtime.backends.interface import Part, Rows
@@ -42,7 +43,11 @@ class Pass:
 
 
 class EncoderStream:
-    """`slots` has the device images of each batch that can be in flight."""
+    """Its passes are listed by slot.
+
+    `direct` and `gathered` have them by size. The global encoder also has `from_host`, which
+    begins by uploading one image from the slot's pinned memory.
+    """
 
     def __init__(
         self,
@@ -51,7 +56,7 @@ class EncoderStream:
         plan: EncoderPlan,
         manifest: Manifest,
         arrays: Arrays,
-        slots: Sequence[Buffer],
+        slots: Sequence[Slot],
     ) -> None:
         self.cuda, self.runner, self.plan, self.stream = cuda, runner, plan, cuda.stream()
         self._scratch = self._allocate((max(_ALIGNMENT, *map(runner.load, plan.graphs)),))
@@ -68,10 +73,14 @@ class EncoderStream:
         }
         self._heads = {size: self._bind_heads(size, constants) for size in plan.sizes}
         self._encoders: dict[int, Call] = {}
-        self.direct = [
-            {size: self._pass(size, self._bind_encoder(size, slot)) for size in plan.direct}
-            for slot in slots
-        ]
+        self.direct: list[dict[int, Pass]] = []
+        self.from_host: list[Pass] = []
+        for slot in slots:
+            encoders = {size: self._bind_encoder(size, slot.images) for size in plan.direct}
+            self.direct.append({size: self._pass(size, each) for size, each in encoders.items()})
+            if not plan.encoder:
+                upload = partial(cuda.upload, slot.images.address, slot.pinned[0], self.stream)
+                self.from_host.append(self._pass(1, _in_turn(upload, encoders[1])))
         self.gathered = self._gathering_passes(slots)
         self._bare: dict[tuple[Part, int], Call] = {}
 
@@ -116,7 +125,7 @@ class EncoderStream:
                 self._bare[part, size] = self._captured(work)
             self._bare[part, size]()
 
-    def _gathering_passes(self, slots: Sequence[Buffer]) -> list[dict[int, list[Pass]]]:
+    def _gathering_passes(self, slots: Sequence[Slot]) -> list[dict[int, list[Pass]]]:
         """For each slot and size, as many passes as a round can need, since each keeps results."""
         plan, most = self.plan, Counter[int]()
         if not plan.gather:
@@ -135,7 +144,7 @@ class EncoderStream:
             return self._pass(size, _in_turn(upload, gather, encoders[size]), chosen)
 
         gathers = [
-            self._bind(plan.gather, {"rows": rows, "frames": slot}, {"gathered": images})
+            self._bind(plan.gather, {"rows": rows, "frames": slot.images}, {"gathered": images})
             for slot in slots
         ]
         return [
@@ -204,7 +213,9 @@ class EncoderStream:
 
 def results_of(passes: Sequence[Pass], count: int) -> Outputs:
     """The first `count` rows of passes that have finished."""
-    outputs = joined([each.outputs for each in passes]) if len(passes) > 1 else passes[0].outputs
+    if len(passes) == 1 and passes[0].size == count:
+        return passes[0].outputs
+    outputs = joined([each.outputs for each in passes])
     return {key: rows[:count] for key, rows in outputs.items()}
 
 

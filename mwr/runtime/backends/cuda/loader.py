@@ -45,24 +45,23 @@ class Loader:
         images = Buffer(cuda.allocate(length), shape)
         return Slot(index, cuda.pinned(length).reshape(shape), images, cuda.stream())
 
-    def fill(self, slot: Slot, images: Batch) -> None:
-        """Queue the copies on the slot's stream. The images must stay until it is waited for."""
-        if isinstance(images[0], DeviceFrame):
-            self._copy_frames(slot, cast(Sequence[DeviceFrame], images))
-            return
-        if len(images) == 1:
-            images = images[0][None]
-        if self._lent and isinstance(images, np.ndarray) and self._is_lent(images):
+    def fill(self, slot: Slot, images: Batch) -> bool:
+        """Queue the copies on the slot's stream. The images must stay until those are done.
+
+        Returns False for one host image, which is left in the slot's pinned memory for a CUDA
+        graph to upload: a copy and an event of its own would cost more than they overlap.
+        """
+        first = images[0]
+        if isinstance(first, DeviceFrame):
+            self._copy_frames(slot, cast("Sequence[DeviceFrame]", images))
+        elif len(images) == 1:
+            slot.pinned[0] = first
+            return False
+        elif isinstance(images, np.ndarray) and self._is_lent(images):
             self._cuda.upload(slot.images.address, images, slot.stream)
-            return
-        for start in range(0, len(images), _FRAMES_PER_UPLOAD):
-            piece = cast(Sequence[Pixels], images[start : start + _FRAMES_PER_UPLOAD])
-            pinned = slot.pinned[start : start + len(piece)]
-            if isinstance(piece, np.ndarray):
-                pinned[:] = piece
-            else:
-                np.stack(piece, out=pinned)
-            self._cuda.upload(slot.images.address + start * self._frame_bytes, pinned, slot.stream)
+        else:
+            self._upload_in_pieces(slot, cast("Sequence[Pixels]", images))
+        return True
 
     def lend(self, count: int) -> Pixels:
         """The memory is NumPy's and not the driver's, so an array that outlives us is safe."""
@@ -90,6 +89,16 @@ class Loader:
     def _is_lent(self, images: Pixels) -> bool:
         address = images.ctypes.data
         return images.flags.c_contiguous and any(address in block for block in self._lent)
+
+    def _upload_in_pieces(self, slot: Slot, images: Sequence[Pixels]) -> None:
+        for start in range(0, len(images), _FRAMES_PER_UPLOAD):
+            piece = images[start : start + _FRAMES_PER_UPLOAD]
+            pinned = slot.pinned[start : start + len(piece)]
+            if isinstance(piece, np.ndarray):
+                pinned[:] = piece
+            else:
+                np.stack(piece, out=pinned)
+            self._cuda.upload(slot.images.address + start * self._frame_bytes, pinned, slot.stream)
 
     def _copy_frames(self, slot: Slot, frames: Sequence[DeviceFrame]) -> None:
         """Neighbours in memory go in one copy."""

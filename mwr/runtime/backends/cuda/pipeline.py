@@ -49,77 +49,63 @@ class Pipeline:
     ) -> None:
         manifest, arrays = bundle.manifest, bundle.arrays(variant)
         self.setup, self.variant, self.ranks = setup, variant, arrays["ranks"]
-        self._cuda, self.max_batch = cuda, options.max_batch
+        self.cuda, self.max_batch = cuda, options.max_batch
         probe = Probe(manifest.method, variant.precision, arrays)
         images = probe.images(self.max_batch)
-        self._streams: list[EncoderStream] = []
+        self.streams: list[EncoderStream] = []
         with cuda.current():
             self._free_at_first = cuda.free_memory()
             self._loader = Loader(cuda, options.gpu, manifest.preprocessing.size, self.max_batch)
             slots = [self._loader.new_slot(index) for index in range(_SLOTS)]
-            inputs = [slot.images for slot in slots]
             for plan in progress(plan_encoders(bundle, variant, self.max_batch), "encoders"):
-                self._streams.append(EncoderStream(cuda, runner, plan, manifest, arrays, inputs))
-                probe_stream(self._streams[-1], probe, images, inputs)
+                self.streams.append(EncoderStream(cuda, runner, plan, manifest, arrays, slots))
+                probe_stream(self.streams[-1], probe, images, slots)
                 runner.accept()
         self._vacant: SimpleQueue[Slot] = SimpleQueue()
         for slot in slots:
             self._vacant.put(slot)
         # Held to queue a round, and not to wait for it.
-        self._queueing = threading.Lock()
+        self.queueing = threading.Lock()
+        # With separate encoders, held from a batch's first round until its second is queued. Two
+        # batches that went in step would end together, and the card would idle while both fill.
+        self.lead = threading.Lock()
         self._finalizer = weakref.finalize(self, release, cuda, runner)
         self._finalizer.atexit = False
 
     @contextmanager
     def load(self, images: Batch) -> Iterator["_LoadedBatch"]:
-        with self._cuda.current():
-            slot = self._vacant.get()
+        with self.cuda.current():
+            batch = _LoadedBatch(self, self._vacant.get(), len(images))
             try:
-                self._loader.fill(slot, images)
-                yield _LoadedBatch(self, slot, len(images))
+                batch.uploading = self._loader.fill(batch.slot, images)
+                yield batch
             except BaseException:
                 # Queued work still uses the slot and the caller's images.
-                for stream in (slot.stream, *(each.stream for each in self._streams)):
+                for stream in (batch.slot.stream, *(each.stream for each in self.streams)):
                     with suppress(Exception):  # The fault that led here is the one to report.
-                        self._cuda.wait(stream)
+                        self.cuda.wait(stream)
                 raise
             finally:
-                self._vacant.put(slot)
-
-    def run_round(self, slot: Slot, count: int, wanted: Mapping[int, Rows]) -> Outputs:
-        """Run encoders side by side, each with its heads, on those rows of a slot."""
-        cuda, launched = self._cuda, []
-        with self._queueing:
-            for encoder, rows in wanted.items():
-                own = self._streams[encoder]
-                if not encoder:  # The first round. Its wait covers the upload for the later ones.
-                    cuda.follow(own.stream, slot.stream)
-                launched.append((own.launch(slot.index, count, rows), len(rows)))
-            for encoder in wanted:
-                cuda.follow(slot.stream, self._streams[encoder].stream)
-        cuda.wait(slot.stream)
-        outputs: Outputs = {}
-        for passes, length in launched:
-            outputs |= results_of(passes, length)
-        return outputs
+                batch.give_way()
+                self._vacant.put(batch.slot)
 
     def frames(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
         return self._loader.accept(array, copy)
 
     def input_buffer(self, count: int) -> Pixels:
-        with self._cuda.current():
+        with self.cuda.current():
             return self._loader.lend(count)
 
     def run_bare(self, part: Part, counts: Mapping[int, int]) -> None:
-        with self._queueing, self._cuda.current():
+        with self.queueing, self.cuda.current():
             for encoder, count in counts.items():
-                self._streams[encoder].launch_bare(part, count)
+                self.streams[encoder].launch_bare(part, count)
             for encoder in counts:
-                self._cuda.wait(self._streams[encoder].stream)
+                self.cuda.wait(self.streams[encoder].stream)
 
     def device_memory(self) -> int:
-        with self._cuda.current():
-            return self._free_at_first - self._cuda.free_memory()
+        with self.cuda.current():
+            return self._free_at_first - self.cuda.free_memory()
 
     def close(self) -> None:
         self._finalizer()
@@ -141,10 +127,39 @@ def release(cuda: Cuda, runner: Runner) -> None:
 class _LoadedBatch:
     def __init__(self, pipeline: Pipeline, slot: Slot, count: int) -> None:
         self.pipeline, self.slot, self.count = pipeline, slot, count
+        self.uploading = self._leads = False
 
     def start(self) -> tuple[Array, Outputs]:
-        tables = self.score({0: range(self.count)})
+        pipeline, slot = self.pipeline, self.slot
+        cuda, first = pipeline.cuda, pipeline.streams[0]
+        if len(pipeline.streams) > 1:
+            self._leads = pipeline.lead.acquire()
+        with pipeline.queueing:
+            if self.uploading:
+                cuda.follow(first.stream, slot.stream)
+                passes = first.launch(slot.index, self.count, range(self.count))
+            else:
+                passes = [first.from_host[slot.index]]
+                passes[0].launch()
+            cuda.follow(slot.stream, first.stream)
+        cuda.wait(slot.stream)
+        tables = dict(results_of(passes, self.count))
         return tables.pop(NEIGHBOURS), tables
 
     def score(self, wanted: Mapping[int, Rows]) -> Outputs:
-        return self.pipeline.run_round(self.slot, self.count, wanted)
+        """The encoders run side by side. The first round's wait has covered the upload."""
+        cuda, streams, slot = self.pipeline.cuda, self.pipeline.streams, self.slot
+        with self.pipeline.queueing:
+            queued = {
+                n: streams[n].launch(slot.index, self.count, rows) for n, rows in wanted.items()
+            }
+            for encoder in wanted:
+                cuda.follow(slot.stream, streams[encoder].stream)
+        self.give_way()
+        cuda.wait(slot.stream)
+        return {n: results_of(passes, len(wanted[n]))[n] for n, passes in queued.items()}
+
+    def give_way(self) -> None:
+        if self._leads:
+            self._leads = False
+            self.pipeline.lead.release()

@@ -7,18 +7,18 @@ import numpy as np
 from mwr.arrays import Array
 from mwr.images import Pixels
 from mwr.runtime.backends.cuda.encoder_stream import EncoderStream, Pass
-from mwr.runtime.backends.cuda.runner import Buffer
+from mwr.runtime.backends.cuda.loader import Slot
 from mwr.runtime.probe import FEATURES, Outputs, Probe, joined
 
 
 def probe_stream(
-    stream: EncoderStream, probe: Probe, images: Pixels, slots: Sequence[Buffer]
+    stream: EncoderStream, probe: Probe, images: Pixels, slots: Sequence[Slot]
 ) -> None:
     """`images` are the probe's, enough to fill a slot."""
     encoder, most = stream.plan.encoder, stream.plan.sizes[-1]
     singly = []
     for image in images[:most]:
-        stream.send(slots[0], image)
+        stream.send(slots[0].images, image)
         singly.append(_run(stream, stream.direct[0][1]))
         if len(singly) == 1:
             probe.check_stored(encoder, singly[0])
@@ -29,7 +29,11 @@ def probe_stream(
         probe.check(encoder, _run(stream, each), {k: v[rows] for k, v in expected.items()})
 
     for index, slot in enumerate(slots):
-        stream.send(slot, images)
+        if stream.from_host:
+            slot.pinned[0] = images[most - 1]
+            stream.send(slot.images, np.zeros_like(images[0]))
+            check(stream.from_host[index], np.array([most - 1]))
+        stream.send(slot.images, images)
         for size, each in stream.direct[index].items():
             check(each, np.arange(size))
         for size, passes in stream.gathered[index].items():

@@ -14,7 +14,6 @@ import numpy as np
 
 from mwr.arrays import Array, Arrays
 from mwr.errors import require
-from mwr.runtime.backends.interface import not_finite
 from mwr.runtime.backends.onnxruntime.search import NeighbourSearch
 from mwr.walk import Method
 
@@ -64,8 +63,6 @@ class _Head:
     def estimate(self, own_term: Array, column: int) -> float:
         hidden = self.second @ np.maximum(own_term + self.window_terms[column], self.zeros)
         rho = math.tanh(float(np.maximum(hidden.ravel(), self.floor).dot(self.last)) + self.bias)
-        if math.isnan(rho):
-            raise not_finite()
         middle, half = self.shapes[column]
         return self.scale.rank(rho * half + middle)
 

@@ -44,7 +44,8 @@ class NeighbourSearch:
         if len(places) > _MOST_PICKED:
             scores = self._half_norms - np.einsum("rf,f->r", self._references, features)
             return np.array(_least(scores, self._count))
-        return places.take(_least(self._scores(places, features), self._count))
+        nearest: Array = places.take(_least(self._scores(places, features), self._count))
+        return nearest
 
     def _scores(self, places: Array, features: Array) -> Array:
         products = self._references.take(places, axis=0).dot(features)
