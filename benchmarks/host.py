@@ -1,6 +1,6 @@
 """What the GPU path costs on the host, beside an earlier commit's. It needs no GPU.
 
-python -m benchmarks.host SIX SHARED IMAGES > benchmarks/host.json
+python -m benchmarks.host SIX SHARED IMAGES
 
 SIX and SHARED are bundles with six encoders and with one. Each commit runs in a process of its
 own, through the real cuda-bindings, over the tests' driver. A first pass computes the results. In

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Measure the README's rows for one device, and rewrite its table: benchmarks/run.sh cpu|cuda NAME
 # NAME is the machine's. The run replaces the rows of that name, and leaves the others.
+# With host in place of the device, it measures the GPU path's host code, which needs no GPU.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-device=${1:?give the device, cpu or cuda}
+device=${1:?give cpu, cuda or host}
 machine=${2:?give a name for this machine, such as xeon or h100}
 data=${DATA:-../shared/data}
 work=build/benchmarks
@@ -28,6 +29,15 @@ fi
 if [[ $device == cpu ]]; then
     measure six "$work/six.mwr" --batch 1 --seconds 16 --no-start-up
     measure starter models/utkface-mobilenet.mwr --batch 1,8 --seconds 16
+elif [[ $device == host ]]; then
+    # The host's time does not depend on what a model has learned, so one short epoch will do.
+    if [[ ! -d $work/brief.mwr ]]; then
+        mwr train "$data/official/references.csv" --images "$data/utkface" --backbone vgg16_bn \
+            --weights random --size 224 --epochs 1 --out "$work/brief"
+        mwr export "$work/brief" --out "$work/brief.mwr"
+    fi
+    python -m benchmarks.host "$work/six.mwr" "$work/brief.mwr" "$faces" >"$work/result"
+    mv "$work/result" "benchmarks/host-$machine.json"
 else
     mwr train "$data/utkface/UTK_train_coral.csv" --backbone vgg16_bn --size 224 --epochs 2 \
         --rate 2e-4 --out "$work/shared"

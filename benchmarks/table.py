@@ -1,12 +1,12 @@
-"""Rewrite the README's table of speeds from the JSON that `mwr bench` wrote beside this file."""
+"""Rewrite the tables of speeds in the README and the manual, from the JSON beside this file."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-README = FOLDER.parent / "README.md"
+README, SPEED = FOLDER.parent / "README.md", FOLDER.parent / "docs" / "speed.md"
 
 MODELS = {"starter": "Starter MobileNetV3", "six": "Six VGG16", "shared": "One shared VGG16"}
 ROWS = (
@@ -19,9 +19,13 @@ ROWS = (
     ("cuda", "shared", "int8", 64),
 )
 HEADER = (
-    *("Model", "Batch", "Hardware and backend", "fps", "From JPEG"),
+    *("Model", "Batch", "Hardware and backend", "fps", "In a stream", "From JPEG"),
     *("Over plain PyTorch", "Over tuned", "Of ceiling"),
 )
+
+
+def _fps(speed: float | None) -> str:
+    return "" if speed is None else f"{speed:,.{int(speed < 100)}f}"
 
 
 def _measured(device: str, model: str, precision: str, batch: int) -> Iterator[list[str]]:
@@ -33,7 +37,7 @@ def _measured(device: str, model: str, precision: str, batch: int) -> Iterator[l
                 versions = row["versions"] | result["baselines"][0]["versions"]
                 yield [
                     f"{row['hardware']}; {', '.join(map(' '.join, versions.items()))}",
-                    *(f"{row[key]:,.{int(row[key] < 100)}f}" for key in ("fps", "jpeg_fps")),
+                    *(_fps(row.get(key)) for key in ("fps", "stream_fps", "jpeg_fps")),
                     *(f"{row['ratios'][key]:.2f}x" for key in ("plain", "tuned")),
                     f"{row['ratios']['ceiling']:.0%}",
                 ]
@@ -42,13 +46,40 @@ def _measured(device: str, model: str, precision: str, batch: int) -> Iterator[l
 def table() -> str:
     rows = []
     for device, model, kind, batch in ROWS:
-        empty = [f"{'GPU' if device == 'cuda' else 'CPU'}: not measured", *[""] * 5]
+        empty = [f"{'GPU' if device == 'cuda' else 'CPU'}: not measured", *[""] * 6]
         for figures in list(_measured(device, model, kind, batch)) or [empty]:
             rows.append([f"{MODELS[model]}, {kind.upper()}", str(batch), *figures])
-    return "".join(f"| {' | '.join(row)} |\n" for row in (HEADER, ["---"] * len(HEADER), *rows))
+    return _markdown(HEADER, rows)
+
+
+def host_table() -> str:
+    """Each cell has the earlier commit's figure, and then this one's."""
+    header = ("Work", "Processor", "Idle ms", "Share", "Waits", "Launches", "Copy calls")
+    ways = {"calls": "single calls", "stream": "a stream", "pinned": "pinned, columns"}
+    rows = []
+    for path in sorted(FOLDER.glob("host-*.json")):
+        result = json.loads(path.read_text())
+        for row in result["rows"]:
+            idle, *counts = (
+                f"{row['before'][key]:.3g} → {row['now'][key]:.3g}"
+                for key in ("exposed_ms", "waits", "launches", "copy_calls")
+            )
+            work = f"{MODELS[row['model']]}, batch {row['batch']}, {ways[row['way']]}"
+            rows.append([work, result["hardware"], idle, f"{row['share']:.0%}", *counts])
+    return _markdown(header, rows)
+
+
+def _markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+
+
+def _rewrite(page: Path, new: str) -> None:
+    """Replace the table that begins with the same two columns."""
+    start = re.escape("|".join(new.split("|")[:3]))
+    text = re.sub(rf"(?m)^{start}.*\n(\|.*\n)*", lambda _: new, page.read_text(encoding="utf-8"))
+    page.write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":
-    text = README.read_text(encoding="utf-8")
-    text = re.sub(r"(?m)^\| Model \| Batch .*\n(\|.*\n)*", lambda _: table(), text)
-    README.write_text(text, encoding="utf-8")
+    _rewrite(README, table())
+    _rewrite(SPEED, host_table())

@@ -13,8 +13,10 @@ def text_of(page):
     return page.read_text(encoding="utf-8")
 
 
-def test_the_readmes_speeds_are_those_that_were_measured():
-    assert runpy.run_path(str(ROOT / "benchmarks" / "table.py"))["table"]() in text_of(PAGES[0])
+def test_the_speeds_shown_are_those_that_were_measured():
+    tables = runpy.run_path(str(ROOT / "benchmarks" / "table.py"))
+    assert tables["table"]() in text_of(PAGES[0])
+    assert tables["host_table"]() in text_of(ROOT / "docs" / "speed.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -2,7 +2,7 @@ import gc
 import json
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -99,6 +99,22 @@ def test_the_next_batch_is_queued_while_one_runs(card, bundle, model, pictures):
         found = gpu.predict_batch(prepared(model, pictures[:32]), prepared=True)
     assert seen == [10]
     assert_same(found, model.predict_batch(pictures[:32]))
+
+
+def test_with_separate_encoders_a_batch_leads_the_next_by_a_round(card, six, aged):
+    with Predictor(six, **EXACT) as gpu, ThreadPoolExecutor(1) as pool:
+        images = prepared(gpu, aged[:4])
+
+        def second_batch():
+            with gpu.backend.load(images) as batch:
+                batch.start()
+
+        with gpu.backend.load(images) as first:
+            first.start()
+            second = pool.submit(second_batch)
+            assert not wait([second], timeout=0.5).done
+            first.score({1: [0]})
+            assert wait([second], timeout=20).done
 
 
 def test_streams_that_are_paused_hold_nothing_up(card, bundle, model, pictures):
@@ -204,9 +220,10 @@ def test_a_call_that_fails_in_a_request_spoils_no_later_one(card, six, aged, age
 def test_a_size_that_does_not_load_falls_back_and_says_so_once(
     card, bundle, model, pictures, caplog, call
 ):
+    with Predictor(bundle, **EXACT | {"max_batch": 4}):
+        held = card.held()
     card.tensorrt.failing[call] = lambda batch: batch >= 16
     with Predictor(bundle, **EXACT | {"max_batch": 64}, backend="tensorrt") as gpu:
-        held = card.held()
         for _ in range(2):
             assert_same(gpu.predict_batch(pictures), model.predict_batch(pictures))
         assert (gpu.max_batch, card.held()) == (4, held)

@@ -39,18 +39,32 @@ def test_an_engine_that_mixes_up_rows(card, bundle, output, part, mix_up, precis
         Predictor(bundle, **EXACT | {"precision": precision}, backend="tensorrt")
 
 
-def test_a_captured_graph_that_lacks_its_kernels(card, bundle):
-    """The run before a capture leaves right results behind, which must not count."""
-    launch = card.library.simKernelLaunch
-    state = np.zeros(1, np.int32)
+def test_a_head_that_mixes_up_rows_where_made_up_images_all_look_alike(card, bundle, monkeypatch):
+    def spoil(outputs):
+        if "estimates" in outputs:
+            outputs["estimates"] = MIX_UPS["rolled"](outputs["estimates"])
 
-    def skip_in_a_capture(kernel, stream, *rest):
-        card.library.cuStreamIsCapturing(stream, state.ctypes)
-        return 0 if state[0] else launch(kernel, stream, *rest)
-
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(BackendError, match="probe"):
-        patch.setattr(card.library, "simKernelLaunch", skip_in_a_capture)
+    card.tensorrt.spoil = spoil
+    monkeypatch.setattr(Probe, "images", lambda p, n: np.stack([p.arrays["probe_image"]] * n))
+    with pytest.raises(BackendError, match="head does not reproduce"):
         Predictor(bundle, **EXACT, backend="tensorrt")
+
+
+def test_a_captured_graph_that_lacks_its_encoder(card, bundle, monkeypatch):
+    """A run outside a capture leaves right features behind, which must not count."""
+    launch, capturing, captured = card.library.simKernelLaunch, np.zeros(1, np.int32), []
+
+    def drop_later_encoders(kernel, stream, token, tensors, ranges):
+        card.library.cuStreamIsCapturing(stream, capturing.ctypes)
+        if capturing[0] and tensors == 3:  # Scratch memory, images and features.
+            captured.append(kernel)
+            if len(captured) > 1:
+                return 0
+        return launch(kernel, stream, token, tensors, ranges)
+
+    monkeypatch.setattr(card.library, "simKernelLaunch", drop_later_encoders)
+    with pytest.raises(BackendError, match="encoder 0 does not reproduce"):
+        Predictor(bundle, **EXACT | {"max_batch": 1}, backend="tensorrt")
 
 
 @pytest.mark.parametrize("mix_up", MIX_UPS)
