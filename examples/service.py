@@ -95,7 +95,6 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8000)
     given = parser.parse_args()
     with Predictor(given.bundle) as model:
-        model.warm_up()
         uvicorn.run(make_app(model), host=given.host, port=given.port)
 
 
