@@ -3,8 +3,9 @@ BIN := .venv/bin
 
 .PHONY: test slow lint demo install
 
+# A process for each core. PyTorch's own threads would only make them wait for each other.
 test: .venv/dev
-	$(BIN)/pytest -m "not slow"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 8
 
 slow: .venv/dev
 	$(BIN)/pytest -m slow
@@ -35,5 +36,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[$(CPU),dev]" tensorrt-rtx==1.6.1.120
+	$(BIN)/pip install --quiet --editable ".[$(CPU),dev]"
 	touch $@

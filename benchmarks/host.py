@@ -9,6 +9,7 @@ pass. The time in which no encoder runs is the host's time that the device canno
 """
 
 import argparse
+import importlib
 import json
 import multiprocessing
 import statistics
@@ -52,9 +53,9 @@ def _prepare(bundle: str, folder: str, batch: int, way: str, cache: str) -> dict
     import numpy as np
 
     from mwr import Predictor
-    from mwr.images import images_under, load_image
     from tests.simulated_gpu.card import RECORD, REPLAY, WORK
 
+    reading = importlib.import_module("mwr.images")  # The name that every commit has.
     card = _worker["card"]
     card.set_mode(WORK)
     if _worker.get("bundle") != bundle:
@@ -62,9 +63,9 @@ def _prepare(bundle: str, folder: str, batch: int, way: str, cache: str) -> dict
         model.warm_up()
         _worker.setdefault("models", []).append(model)
         _worker["bundle"] = bundle
-    model, files = _worker["models"][-1], list(images_under(Path(folder)))
+    model, files = _worker["models"][-1], list(reading.images_under(Path(folder)))
     files = np.random.default_rng(0).choice(np.array(files), IMAGES, replace=False).tolist()
-    images = np.stack([model.manifest.preprocessing(load_image(file)) for file in files])
+    images = np.stack([model.manifest.preprocessing(reading.load_image(file)) for file in files])
     options: dict[str, Any] = {"prepared": True}
     batches = np.split(images, IMAGES // batch)
     card.set_mode(RECORD)

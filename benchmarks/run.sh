@@ -40,7 +40,7 @@ elif [[ $device == host ]]; then
     mv "$work/result" "benchmarks/host-$machine.json"
 else
     mwr train "$data/utkface/UTK_train_coral.csv" --backbone vgg16_bn --size 224 --epochs 2 \
-        --rate 2e-4 --out "$work/shared"
+        --lr 2e-4 --out "$work/shared"
     mwr export "$work/shared" "${precisions[@]}" --out "$work/shared.mwr"
     measure six "$work/six.mwr" --batch 1,64
     measure shared "$work/shared.mwr" --batch 64

@@ -28,6 +28,11 @@ def _fps(speed: float | None) -> str:
     return "" if speed is None else f"{speed:,.{int(speed < 100)}f}"
 
 
+def _machine(path: Path) -> str:
+    """The name that the run was given, since a virtual machine tells little of its processor."""
+    return path.stem.rpartition("-")[2]
+
+
 def _measured(device: str, model: str, precision: str, batch: int) -> Iterator[list[str]]:
     """A row's figures, from each machine that has them."""
     for path in sorted(FOLDER.glob(f"{device}-{model}-*.json")):
@@ -35,8 +40,9 @@ def _measured(device: str, model: str, precision: str, batch: int) -> Iterator[l
         for row in result["results"]:
             if (row["precision"], row["batch"]) == (precision, batch):
                 versions = row["versions"] | result["baselines"][0]["versions"]
+                libraries = ", ".join(map(" ".join, versions.items()))
                 yield [
-                    f"{row['hardware']}; {', '.join(map(' '.join, versions.items()))}",
+                    f"{_machine(path)}: {row['hardware']}; {libraries}",
                     *(_fps(row.get(key)) for key in ("fps", "stream_fps", "jpeg_fps")),
                     *(f"{row['ratios'][key]:.2f}x" for key in ("plain", "tuned")),
                     f"{row['ratios']['ceiling']:.0%}",
@@ -65,7 +71,7 @@ def host_table() -> str:
                 for key in ("exposed_ms", "waits", "launches", "copy_calls")
             )
             work = f"{MODELS[row['model']]}, batch {row['batch']}, {ways[row['way']]}"
-            rows.append([work, result["hardware"], idle, f"{row['share']:.0%}", *counts])
+            rows.append([work, _machine(path), idle, f"{row['share']:.0%}", *counts])
     return _markdown(header, rows)
 
 

@@ -1,28 +1,12 @@
 """Moving Window Regression in production. `Predictor` ranks images with an exported bundle."""
 
-from mwr.errors import (
-    BackendError,
-    BundleError,
-    CheckpointError,
-    ImageError,
-    InputError,
-    MissingExtraError,
-    MWRError,
-)
-from mwr.runtime.prediction import Prediction, PredictionColumns
-from mwr.runtime.predictor import Predictor
-from mwr.version import __version__
+import sys
 
-__all__ = [
-    "BackendError",
-    "BundleError",
-    "CheckpointError",
-    "ImageError",
-    "InputError",
-    "MWRError",
-    "MissingExtraError",
-    "Prediction",
-    "PredictionColumns",
-    "Predictor",
-    "__version__",
-]
+import lazy_loader
+
+from mwr.compat import OldModules
+
+# The stub beside this file lists the public names. Each is imported on its first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+sys.meta_path.append(OldModules())

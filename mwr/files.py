@@ -1,12 +1,15 @@
 """Checksums, and writes that leave either the whole result or nothing."""
 
 import hashlib
+import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import msgspec
 
 PathLike = str | os.PathLike[str]
 
@@ -25,7 +28,7 @@ def _beside(path: Path) -> Path:
 
 
 @contextmanager
-def staged_file(path: Path) -> Iterator[Path]:
+def atomic_file(path: Path) -> Iterator[Path]:
     """A scratch name that becomes `path` if the block succeeds."""
     scratch = _beside(path)
     try:
@@ -36,7 +39,7 @@ def staged_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def staged_folder(path: Path) -> Iterator[Path]:
+def atomic_folder(path: Path) -> Iterator[Path]:
     """A scratch folder that replaces `path` if the block succeeds."""
     path = path.resolve()
     scratch, previous = _beside(path), _beside(path)
@@ -51,3 +54,10 @@ def staged_folder(path: Path) -> Iterator[Path]:
             previous.rename(path)
         shutil.rmtree(scratch, ignore_errors=True)
         shutil.rmtree(previous, ignore_errors=True)
+
+
+def write_json(path: Path, record: object) -> None:
+    """By way of `json`, which can also write a file name that is not valid Unicode."""
+    plain = msgspec.to_builtins(record, enc_hook=lambda number: number.item())  # NumPy's scalars.
+    with atomic_file(path) as scratch:
+        scratch.write_text(json.dumps(plain, indent=1) + "\n", encoding="ascii")

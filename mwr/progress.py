@@ -8,6 +8,7 @@ _shown = False
 
 
 def show_progress(shown: bool = True) -> None:
+    """Turn on the progress bars of long work. They go to stderr, and only to a terminal."""
     global _shown
     _shown = shown
 

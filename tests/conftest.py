@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from mwr import Predictor
@@ -17,12 +20,35 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--made", help="Keep the trained fixtures in this folder, or use those there.")
+
+
 @pytest.fixture(scope="session")
-def glasses(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("glasses")
-    for seed, (name, each) in enumerate({"train": 24, "held": 10, "test": 4, "few": 3}.items()):
-        write_glasses(folder / name, each, seed)
-    return folder
+def made(request, tmp_path_factory):
+    """`made(name, write)` gives a path that `write` has filled, once for all of xdist's workers."""
+    folder = tmp_path_factory.getbasetemp()
+    if hasattr(request.config, "workerinput"):
+        folder = folder.parent
+    folder = Path(request.config.getoption("--made") or folder / "made")
+    folder.mkdir(exist_ok=True)
+
+    def made(name, write):
+        with FileLock(folder / f"{name}.lock"):
+            if not (folder / name).exists():
+                write(folder / name)
+        return folder / name
+
+    return made
+
+
+@pytest.fixture(scope="session")
+def glasses(made):
+    def write(folder):
+        for seed, (name, each) in enumerate({"train": 24, "held": 10, "test": 4, "few": 3}.items()):
+            write_glasses(folder / name, each, seed)
+
+    return made("glasses", write)
 
 
 @pytest.fixture(scope="session")
@@ -31,20 +57,17 @@ def pictures(glasses):
 
 
 @pytest.fixture(scope="session")
-def trained(glasses, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained") / "run"
-    rates = ("--rate", 3e-3, "--head-rate", 2e-3)
-    mwr("train", glasses / "train", "--out", folder, *SMALL, "--epochs", 10, *rates)
-    return folder
+def trained(made, glasses):
+    options = (*SMALL, "--epochs", 10, "--lr", 3e-3, "--head-lr", 2e-3)
+    return made("run", lambda out: mwr("train", glasses / "train", "--out", out, *options))
 
 
 @pytest.fixture(scope="session")
-def bundle(trained, glasses):
+def bundle(made, trained, glasses):
     """One shared encoder, in every precision, with intervals."""
-    out = trained.parent / "glasses.mwr"
     precisions = ("--precision", "fp32", "--precision", "fp16", "--precision", "int8")
-    mwr("export", trained, "--out", out, *precisions, "--intervals", glasses / "held")
-    return out
+    options = (*precisions, "--intervals", glasses / "held")
+    return made("glasses.mwr", lambda out: mwr("export", trained, "--out", out, *options))
 
 
 @pytest.fixture(scope="session")
@@ -54,31 +77,35 @@ def model(bundle):
 
 
 @pytest.fixture(scope="session")
-def authors(tmp_path_factory):
+def authors(made):
     """Narrow checkpoints in the authors' format, and references of ranks 21 to 60."""
-    from tests.checkpoints import write_checkpoints
 
-    folder, rng, rows = tmp_path_factory.mktemp("authors"), np.random.default_rng(0), []
-    write_checkpoints(folder)
-    for age in range(21, 61):
-        for copy in range(2):
-            picture = glass((age - 21) // 4, rng).point(lambda v, age=age: v * age // 60)
-            picture.save(folder / f"{age}-{copy}.png")
-            rows.append(f"{age}-{copy}.png,{age}\n")
-    (folder / "references.csv").write_text("filename,age\n" + "".join(rows))
-    return folder
+    def write(folder):
+        from tests.checkpoints import write_checkpoints
 
+        rng, rows = np.random.default_rng(0), []
+        folder.mkdir()
+        write_checkpoints(folder)
+        for age in range(21, 61):
+            for copy in range(2):
+                picture = glass((age - 21) // 4, rng).point(lambda v, age=age: v * age // 60)
+                picture.save(folder / f"{age}-{copy}.png")
+                rows.append(f"{age}-{copy}.png,{age}\n")
+        (folder / "references.csv").write_text("filename,age\n" + "".join(rows))
 
-@pytest.fixture(scope="session")
-def authors_export(authors):
-    sources = ("--local", authors / "local.pth", "--references", authors / "references.csv")
-    return mwr("export", authors / "global.pth", *sources, "--out", authors / "six.mwr")
+    return made("authors", write)
 
 
 @pytest.fixture(scope="session")
-def six(authors, authors_export):
-    """An encoder for each of six regressors."""
-    return authors / "six.mwr"
+def six(made, authors):
+    """An encoder for each of six regressors. What export said is in `six.txt` beside it."""
+
+    def write(out):
+        sources = ("--local", authors / "local.pth", "--references", authors / "references.csv")
+        said = mwr("export", authors / "global.pth", *sources, "--out", out).output
+        out.with_suffix(".txt").write_text(said)
+
+    return made("six.mwr", write)
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from PIL import Image
 from mwr import MissingExtraError
 from mwr.cli import main
 from mwr.runtime.backends.interface import NoGpuError
-from mwr.runtime.options import RuntimeOptions
+from mwr.runtime.backends.options import RuntimeOptions
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"

@@ -1,7 +1,6 @@
-"""Speed, accuracy, and whether the backends agree. Only the baselines import PyTorch."""
+"""Accuracy, speed, and whether the backends agree. Only the baselines import PyTorch."""
 
-from mwr.bench.benchmark import bench
-from mwr.bench.checking import check
-from mwr.bench.evaluation import evaluate
+import lazy_loader
 
-__all__ = ["bench", "check", "evaluate"]
+# The stub beside this file lists the public names. Each is imported on its first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from mwr.batch.sources import prepared_images
+from mwr.bundle.manifest import Variant
+from mwr.bundle.reader import Bundle
+from mwr.data.images import Pixels
 from mwr.errors import BackendError, InputError, MWRError
 from mwr.files import PathLike
-from mwr.images import Pixels
 from mwr.runtime.agreement import LIMITS, rank_shift
 from mwr.runtime.backends.interface import Backend
 from mwr.runtime.backends.onnxruntime.cpu import CpuBackend
+from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.backends.registry import Entry
 from mwr.runtime.batch_walk import Walker
-from mwr.runtime.bundle import Bundle
-from mwr.runtime.jobs.sources import prepared_images
-from mwr.runtime.manifest import Variant
-from mwr.runtime.options import RuntimeOptions
 from mwr.runtime.prediction import PredictionColumns, concatenate
 from mwr.runtime.probe import ProbeError, synthetic_images
 from mwr.version import __version__
@@ -50,9 +50,9 @@ def check(
     cache_dir: PathLike | None = None,
     cuda_layer: str = "auto",
 ) -> dict[str, Any]:
-    """A row of `results` for each backend, CUDA layer and precision, and `agrees` for them all.
+    """Hold every backend, CUDA layer and precision that works here to the CPU's ranks.
 
-    An option left at "auto" tries every value. What cannot run here is listed in `skipped`.
+    An option left at "auto" tries every value. Returns what `mwr check --format json` prints.
     """
     if not 0 < seconds <= 3600:
         raise InputError(f"the seconds are above 0 and at most 3600, not {seconds}")

@@ -1,5 +1,6 @@
 """The `mwr` command. Each subcommand imports its work only when it runs."""
 
+import io
 import logging
 import os
 import signal
@@ -10,9 +11,10 @@ from typing import Any
 import click
 
 from mwr.cli import bench, build, check, demo, evaluate, export, info, pack, predict, train
+from mwr.data.text import printable
 from mwr.errors import MWRError
 from mwr.progress import show_progress
-from mwr.text import printable
+from mwr.runtime.backends.onnxruntime.package import NO_TELEMETRY
 from mwr.version import __version__
 
 
@@ -57,6 +59,10 @@ def main(ctx: click.Context, verbose: bool) -> None:
         log.propagate = True
         show_progress(False)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file's name can hold any character, and a pipe on Windows cannot.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    os.environ.setdefault(NO_TELEMETRY, "1")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     if threading.current_thread() is threading.main_thread():

@@ -10,7 +10,6 @@ from mwr.cli.options import model_options, show, table_or_json, whole_numbers
 @click.argument("inputs", nargs=-1, metavar="[INPUT...]")
 @click.option(
     "--batch",
-    "batches",
     metavar="1,8,64",
     callback=whole_numbers,
     help="Default: 1,8,64 on a GPU and 1,8 on a CPU.",
@@ -26,6 +25,6 @@ from mwr.cli.options import model_options, show, table_or_json, whole_numbers
 def command(bundle: str, inputs: tuple[str, ...], kind: str, **values: Any) -> None:
     """Measure speed and memory, in each precision, on your images or on made-up ones."""
     from mwr.bench import bench
-    from mwr.bench.tables import benchmark_text
+    from mwr.bench.speed.tables import benchmark_text
 
     show(bench(bundle, inputs, **values), kind, benchmark_text)

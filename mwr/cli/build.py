@@ -12,6 +12,6 @@ from mwr.cli.options import engine_options, max_batch
 @max_batch
 def command(bundle: str, **values: Any) -> None:
     """Build TensorRT engines ahead of first use."""
-    from mwr.runtime.building import build
+    from mwr.runtime import build
 
     click.echo(build(bundle, **values))

@@ -16,7 +16,7 @@ from mwr.cli.options import engine_options, max_batch, show, table_or_json, thre
 def command(bundle: str, inputs: tuple[str, ...], kind: str, **values: Any) -> None:
     """Hold every backend, CUDA layer and precision that works here to the CPU's ranks."""
     from mwr.bench import check
-    from mwr.bench.tables import check_text
+    from mwr.bench.check_table import check_text
 
     result = check(bundle, inputs, **values)
     show(result, kind, check_text)

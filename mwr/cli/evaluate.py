@@ -10,9 +10,7 @@ from mwr.cli import options as shared
 @click.argument("labels", metavar="LIST")
 @shared.list_options
 @click.option("--faces", is_flag=True, help="Rank each image's largest face.")
-@click.option(
-    "--cs", "tolerances", metavar="1,3", callback=shared.whole_numbers, help="Tolerances beside 5."
-)
+@click.option("--cs", metavar="1,3", callback=shared.whole_numbers, help="Tolerances beside 5.")
 @click.option("--by", multiple=True, metavar="rank|COLUMN", help="Break the scores down.")
 @click.option("--report", metavar="DIR", help="Draw the errors and the walks here.")
 @shared.table_or_json
@@ -21,7 +19,6 @@ from mwr.cli import options as shared
 def command(bundle: str, labels: str, kind: str, **values: Any) -> None:
     """Score a bundle on a list of images and ranks."""
     from mwr.bench import evaluate
-    from mwr.bench.tables import evaluation_text
+    from mwr.bench.accuracy.tables import evaluation_text
 
-    options = shared.take_list_options(values)
-    shared.show(evaluate(bundle, labels, options=options, **values), kind, evaluation_text)
+    shared.show(evaluate(bundle, labels, **values), kind, evaluation_text)

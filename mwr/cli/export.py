@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from mwr.cli.options import detector, device, list_options, take_list_options
-from mwr.runtime.manifest import PRECISIONS
+from mwr.bundle.manifest import PRECISIONS
+from mwr.cli.options import detector, device, list_options
 
 
 @click.command("export")
@@ -21,7 +21,6 @@ from mwr.runtime.manifest import PRECISIONS
 @click.option("--seed", type=int)
 @click.option(
     "--precision",
-    "precisions",
     type=click.Choice(PRECISIONS),
     multiple=True,
     default=("fp32", "fp16"),
@@ -34,11 +33,7 @@ from mwr.runtime.manifest import PRECISIONS
 def command(source: str, out: str, **values: Any) -> None:
     """Turn a run or the authors' checkpoints into a checked bundle."""
     from mwr.export import export
-    from mwr.train.selection import Selection
 
-    options = take_list_options(values)
-    how = {name: values.pop(name) for name in ("gamma", "candidates", "scorers", "seed")}
-    selection = Selection(**{name: value for name, value in how.items() if value is not None})
-    for agreement in export(source, out, options=options, selection=selection, **values):
+    for agreement in export(source, out, **values):
         click.echo(agreement)
     click.echo(f"Wrote {click.format_filename(out)}")

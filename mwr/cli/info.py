@@ -6,12 +6,12 @@ import click
 from mwr.cli.options import show, table_or_json
 
 
-def _as_text(about: dict[str, Any]) -> str:
-    lines = [f"mwr-deploy {about['mwr-deploy']}, Python {about['python']}"]
-    for name, value in about.get("bundle", {}).items():
+def _as_text(found: dict[str, Any]) -> str:
+    lines = [f"mwr-deploy {found['mwr-deploy']}, Python {found['python']}"]
+    for name, value in found.get("bundle", {}).items():
         if name != "provenance" and value:
             lines.append(f"{name.replace('_', ' ')}: {json.dumps(value)}")
-    for row in about["backends"]:
+    for row in found["backends"]:
         verdict = "works" if row["works"] else "does not work"
         lines.append(f"{row['backend']} on {row['device']} {verdict}: {row['detail']}")
     return "\n".join(lines)
@@ -22,6 +22,6 @@ def _as_text(about: dict[str, Any]) -> str:
 @table_or_json
 def command(bundle: str | None, kind: str) -> None:
     """Say what a bundle holds, and which backends work here."""
-    from mwr.runtime.about import info
+    from mwr.runtime import info
 
     show(info(bundle), kind, _as_text)

@@ -6,9 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
-from mwr.labels import ListOptions
+from mwr.bundle.manifest import PRECISIONS
 from mwr.runtime.backends.registry import CUDA_LAYERS, backend_names
-from mwr.runtime.manifest import PRECISIONS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -65,14 +64,6 @@ list_options = together(
         "--where", multiple=True, metavar="COLUMN=A,B", help="Keep these rows; != drops them."
     ),
 )
-
-
-def take_list_options(values: dict[str, Any]) -> ListOptions:
-    classes = (values.pop("classes", None) or "").split(",")
-    return ListOptions(
-        classes=tuple(filter(None, map(str.strip, classes))),
-        **{name: values.pop(name) for name in ("images", "file_column", "rank_column", "where")},
-    )
 
 
 def show(result: dict[str, Any], kind: str, as_text: Callable[[dict[str, Any]], str]) -> None:

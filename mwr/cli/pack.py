@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
+from mwr.bundle.manifest import PRECISIONS
 from mwr.cli.options import automatic, max_batch
-from mwr.runtime.manifest import PRECISIONS
 
 
 @click.command("pack")

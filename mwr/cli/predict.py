@@ -1,3 +1,5 @@
+import io
+import sys
 from typing import Any
 
 import click
@@ -22,10 +24,13 @@ from mwr.cli.options import max_batch, model_options
 @click.option("--workers", type=click.IntRange(1), help="The most Ray actors.")
 @model_options
 @max_batch
-def command(bundle: str, inputs: tuple[str, ...], **values: Any) -> None:
+def command(bundle: str, inputs: tuple[str, ...], out: str | None, **values: Any) -> None:
     """Rank images. An input is a file, a folder, a pattern, a video or camera:N."""
-    from mwr.runtime.jobs import predict
+    from mwr.batch import predict
 
-    summary = predict(bundle, inputs, **values)
+    if not out and values["format"] == "csv" and isinstance(sys.stdout, io.TextIOWrapper):
+        # The same bytes as in a file, whatever the system's encoding and line ends.
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    summary = predict(bundle, inputs, out=out or sys.stdout, **values)
     if summary.errors:
         raise click.ClickException(f"{summary.errors} of {summary.pictures} inputs failed")

@@ -2,14 +2,14 @@ from typing import Any
 
 import click
 
-from mwr.cli.options import detector, device, list_options, take_list_options
+from mwr.cli.options import detector, device, list_options
 
 
 @click.command("train")
 @click.argument("labels", metavar="LIST")
 @click.option("--out", required=True, metavar="RUN", help="The run's folder.")
 @list_options
-@click.option("--classes", metavar="A,B,C", help="Class names, from least to greatest.")
+@click.option("--classes", default="", metavar="A,B,C", help="Class names, from least to greatest.")
 @click.option("--recipe", default="default", metavar="default|paper", help="A set of settings.")
 @click.option("--backbone", help="A timm model, or mini. Default: resnet18.a1_in1k.")
 @click.option("--weights", metavar="pretrained|random|FILE", help="The backbone's first weights.")
@@ -30,8 +30,8 @@ from mwr.cli.options import detector, device, list_options, take_list_options
 @click.option("--epochs", type=int, help="For each encoder.")
 @click.option("--batch", type=int, help="Images in a step, for each process.")
 @click.option("--triplets", type=int, help="The most for each head in a step.")
-@click.option("--rate", type=float, help="The encoder's learning rate; 0 freezes it.")
-@click.option("--head-rate", type=float, help="The heads' learning rate.")
+@click.option("--lr", "--rate", type=float, help="The encoder's learning rate; 0 freezes it.")
+@click.option("--head-lr", "--head-rate", type=float, help="The heads' learning rate.")
 @click.option("--weight-decay", type=float)
 @click.option("--schedule", type=click.Choice(["cosine", "constant"]))
 @click.option("--auxiliary", type=float, help="The weight of a plain regression loss.")
@@ -44,15 +44,14 @@ from mwr.cli.options import detector, device, list_options, take_list_options
 @click.option("--validation-list", metavar="LIST", help="Hold out nothing, and validate on this.")
 @click.option("--seed", type=int)
 @device
-def command(labels: str, out: str, recipe: str, **values: Any) -> None:
+def command(labels: str, out: str, **values: Any) -> None:
     """Train the global and the local regressors. Repeat the command to resume."""
-    from mwr.train import Settings, train
+    from mwr.train import train
 
-    options = take_list_options(values)
-    others = {name: values.pop(name) for name in ("validation_list", "detector", "device")}
-    given = {name: value for name, value in values.items() if value is not None}
-    metrics = train(labels, out, Settings.from_recipe(recipe, **given), options=options, **others)
+    metrics = train(labels, out, **values)
+    from mwr.train.run import ENCODER
+
     # Under torchrun, only the first process has scores.
-    best = {row["stage"]: row for row in metrics if row.get("best")}
-    for stage, row in best.items():
-        click.echo(f"{stage}: kept epoch {row['epoch']}, validation MAE {row['mae']:.2f}")
+    best = {row[ENCODER]: row for row in metrics if row.get("best")}
+    for encoder, row in best.items():
+        click.echo(f"{encoder}: kept epoch {row['epoch']}, validation MAE {row['mae']:.2f}")

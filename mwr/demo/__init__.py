@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from mwr.bench import bench, evaluate
-from mwr.bench.tables import benchmark_text, evaluation_text
+from mwr.bench.accuracy.tables import evaluation_text
+from mwr.bench.speed.tables import benchmark_text
 from mwr.demo.glasses import LEVELS, write_glasses
 from mwr.errors import InputError
-from mwr.files import PathLike, staged_folder
+from mwr.export.exporter import export, require_exporter
+from mwr.files import PathLike, atomic_folder
 from mwr.runtime.predictor import Predictor
+from mwr.train import Settings, train
 
 _MARK = "made-by-mwr-demo"
 
@@ -18,23 +21,24 @@ _MARK = "made-by-mwr-demo"
 def demo(
     out: PathLike = "mwr-demo", device: str = "auto", say: Callable[[str], object] = lambda _: None
 ) -> dict[str, Any]:
-    """Returns the evaluation. `say` gets the story as it goes."""
-    from mwr.export import export
-    from mwr.train import Settings, train
+    """Draw a small data set in `out`, then train, export, predict, evaluate and benchmark.
 
+    Returns the evaluation. `say` is called with each line of the story: pass `print` to see it.
+    """
+    require_exporter()
     folder = Path(out)
     run, bundle = folder / "run", folder / "glasses.mwr"
     say(f"1. Drawing glasses, filled to a level from 0 to {LEVELS - 1}, in {folder}")
     if not (folder / _MARK).exists():
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise InputError(f"{folder} holds something other than a demo: choose another --out")
-        with staged_folder(folder) as scratch:
+        with atomic_folder(folder) as scratch:
             write_glasses(scratch / "train", 80, seed=0)
             write_glasses(scratch / "test", 20, seed=1)
             (scratch / _MARK).touch()
     say("\n2. mwr train")
-    settings = Settings(backbone="mini", size=48, features=32, hidden=64, epochs=12, rate=3e-3)
-    train(folder / "train", run, settings, device=device)
+    settings = Settings(backbone="mini", size=48, features=32, hidden=64, epochs=12)
+    train(folder / "train", run, settings, lr=3e-3, device=device)
     say("\n3. mwr export")
     for agreement in export(run, bundle, device=device):
         say(str(agreement))

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
+from mwr.data.labels import Sample
 from mwr.export.source import Source
+from mwr.faces.detection import FaceFinder
 from mwr.files import PathLike
-from mwr.labels import Sample
-from mwr.runtime.faces import FaceFinder
 from mwr.train.aligned import align_samples
 
 
@@ -25,7 +25,7 @@ def align_lists(
         return source, held
     numbered = [replace(sample, fields={"source": str(path)}) for path, sample in raw.items()]
     crops = align_samples(
-        numbered, FaceFinder(detector), source.blueprint.preprocessing, folder / "faces"
+        numbered, FaceFinder(detector), source.config.preprocessing, folder / "faces"
     )
     crop_of = {Path(crop.fields["source"]): crop.path for crop in crops}
     *references, held = (

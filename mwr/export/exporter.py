@@ -1,29 +1,26 @@
-"""`export`: from a run or the authors' checkpoints to a verified bundle."""
+"""`export`: from a run or the authors' checkpoints to a verified bundle.
 
-import logging
+PyTorch is imported when it is called.
+"""
+
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
-from mwr.errors import BundleError, InputError
-from mwr.export.check import Agreement, Checker
-from mwr.export.intervals import calibrate, check_enough
-from mwr.export.source import Source, read_source
-from mwr.export.writer import Writer, write_manifest
-from mwr.files import PathLike, staged_folder
-from mwr.labels import ListOptions, Sample, read_list
-from mwr.progress import progress
-from mwr.runtime.bundle import Bundle
-from mwr.runtime.manifest import MANIFEST, PRECISIONS, Manifest
-from mwr.runtime.predictor import Predictor
-from mwr.train.data import check_images
-from mwr.train.devices import torch_device
-from mwr.train.selection import Selection
-
-log = logging.getLogger(__name__)
+from mwr.bundle.manifest import MANIFEST, PRECISIONS
+from mwr.bundle.reader import Bundle
+from mwr.compat import aliases
+from mwr.data.labels import ListOptions, Sample, list_options, read_list
+from mwr.errors import BundleError, InputError, require
+from mwr.export.agreement import Agreement
+from mwr.export.intervals import check_enough
+from mwr.files import PathLike, atomic_folder
+from mwr.runtime.backends.onnxruntime.package import import_onnxruntime
+from mwr.train.settings import Selection
 
 
+@aliases(precisions="precision")
 def export(
     source: PathLike,
     out: PathLike,
@@ -31,20 +28,44 @@ def export(
     local: PathLike | None = None,
     references: PathLike | None = None,
     local_references: PathLike | None = None,
+    images: PathLike | None = None,
+    file_column: str | None = None,
+    rank_column: str | None = None,
+    where: str | Sequence[str] = (),
     options: ListOptions | None = None,
     groups: str | None = None,
     max_references: int | None = None,
+    gamma: str | None = None,
+    candidates: int | None = None,
+    scorers: int | None = None,
+    seed: int | None = None,
     selection: Selection | None = None,
-    precisions: Sequence[str] = ("fp32", "fp16"),
+    precision: str | Sequence[str] = ("fp32", "fp16"),
     intervals: PathLike | None = None,
     coverage: float = 0.9,
     detector: PathLike | None = None,
     device: str = "auto",
 ) -> list[Agreement]:
-    """Write the bundle `out`, or nothing. Returns how well it agrees with PyTorch."""
-    out, options, selection = Path(out), options or ListOptions(), selection or Selection()
+    """Turn a run's folder, or the authors' checkpoint, into the bundle `out`.
+
+    Returns how closely each precision follows PyTorch. If one is too far, nothing is written.
+    """
+    out, precisions = Path(out), [precision] if isinstance(precision, str) else list(precision)
     if not precisions or not set(precisions) <= set(PRECISIONS):
-        raise InputError(f"the precisions are {', '.join(PRECISIONS)}, not {list(precisions)}")
+        raise InputError(f"the precisions are {', '.join(PRECISIONS)}, not {precisions}")
+    options = list_options(options, images, file_column, rank_column, where)
+    how: dict[str, Any] = {
+        "gamma": gamma,
+        "candidates": candidates,
+        "scorers": scorers,
+        "seed": seed,
+    }
+    selection = replace(selection or Selection(), **{k: v for k, v in how.items() if v is not None})
+    require_exporter()
+    from mwr.export.assembly import assemble
+    from mwr.export.source import read_source
+    from mwr.train.devices import torch_device
+
     _check_destination(out)
     place = torch_device(device)
     found = read_source(
@@ -61,25 +82,18 @@ def export(
     if intervals:
         held = read_list(intervals, replace(options, classes=found.task.classes, where=()))
         check_enough(len(held), coverage)
-        _check_apart(held, found)
-    check_images(list({s.path: s for each in (*found.references, held) for s in each}.values()))
-    with TemporaryDirectory() as crops, staged_folder(out) as folder:
-        if found.faces:
-            from mwr.export.crops import align_lists
-
-            found, held = align_lists(found, held, Path(source), Path(crops), detector)
-        writer = Writer(found, folder, place, selection)
-        manifest = writer.write([each for each in PRECISIONS if each in precisions])
-        checker, bundle = Checker(writer), Bundle(folder)
-        agreements = [
-            each
-            for variant in progress(manifest.variants, "checking the bundle")
-            for each in checker.check(bundle, variant)
-        ]
-        if held:
-            write_manifest(folder, _with_intervals(folder, manifest, held, coverage))
+        _check_apart(held, found.references)
+    with atomic_folder(out) as folder:
+        agreements = assemble(found, folder, precisions, selection, held, coverage, detector, place)
         _check_destination(out)
     return agreements
+
+
+def require_exporter() -> None:
+    """Name the extra that export lacks, before any work is done."""
+    require("torch", "train")
+    require("onnxscript", "train")
+    import_onnxruntime()
 
 
 def _check_destination(out: Path) -> None:
@@ -97,20 +111,10 @@ def _check_destination(out: Path) -> None:
         raise InputError(f"{out} also holds {others[0]}: move that away, or choose another --out")
 
 
-def _check_apart(held: Sequence[Sample], source: Source) -> None:
-    known = {sample.path.resolve() for each in source.references for sample in each}
+def _check_apart(held: Sequence[Sample], references: list[list[Sample]]) -> None:
+    known = {sample.path.resolve() for each in references for sample in each}
     if shared := [sample for sample in held if sample.path.resolve() in known]:
         raise InputError(
             f"{len(shared)} images of --intervals, from row {shared[0].row}, are also references, "
             "which would make the intervals too narrow: give images that the model has not seen"
         )
-
-
-def _with_intervals(
-    folder: Path, manifest: Manifest, held: Sequence[Sample], coverage: float
-) -> Manifest:
-    with Predictor(folder, "cpu", precision=manifest.precisions[0]) as model:
-        predictions = model.predict_batch(sample.path for sample in progress(held, "intervals"))
-    found = calibrate(manifest.method, predictions, [sample.rank for sample in held], coverage)
-    log.info("Calibrated %.0f%% intervals on %d images", 100 * coverage, len(held))
-    return replace(manifest, intervals=found)

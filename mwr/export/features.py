@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mwr.arrays import Array
-from mwr.images import Pixels
-from mwr.labels import Sample
-from mwr.preprocessing import Preprocessing
+from mwr.data.images import Pixels
+from mwr.data.labels import Sample
+from mwr.data.preprocessing import Preprocessing
+from mwr.method.arrays import Array
 from mwr.progress import progress
 from mwr.runtime.backends.onnxruntime.cpu import cpu_session, encode
 from mwr.train import validation

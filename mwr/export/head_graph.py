@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 
 from mwr.export.builder import BATCH, GraphBuilder, tensor
+from mwr.method.walk import GLOBAL, Method
 from mwr.train.networks import Head
-from mwr.walk import GLOBAL, Method
 
 
 def head_graph(
@@ -31,14 +31,7 @@ def head_graph(
         rows = graph.op("Gemm", graph.op("Relu", rows), matrix, bias)
     rows = rows if dtype == np.float32 else graph.cast(rows, np.float32)
     rho = graph.op("Tanh", graph.reshape(rows, -1, len(windows)))
-    scale = method.scale
-    middle, half = zip(*(scale.middle_and_half(w.lower, w.upper) for w in windows), strict=True)
-    place = graph.op("Mul", rho, graph.constant(half, np.float32))
-    if scale.geometric:
-        shifted = graph.op("Exp", graph.op("Add", place, graph.constant(middle, np.float32)))
-        graph.op("Sub", shifted, graph.constant([scale.offset], np.float32), name="estimates")
-    else:
-        graph.op("Add", place, graph.constant(middle, np.float32), name="estimates")
+    _add_estimates(graph, method, index, rho)
     inputs = [
         tensor("features", np.float32, [BATCH, width]),
         tensor("window_terms", np.float32, [len(windows), hidden]),
@@ -50,6 +43,18 @@ def head_graph(
         inputs.append(tensor("half_norms", np.float32, [references]))
         outputs.append(tensor("neighbours", np.int32, [BATCH, method.neighbours]))
     return graph.model(f"{method.regressors[index].name} head", inputs, outputs)
+
+
+def _add_estimates(graph: GraphBuilder, method: Method, index: int, rho: str) -> None:
+    """`Method.estimate`, for every window."""
+    middle, half = method.shapes[index]
+    place = graph.op("Mul", rho, graph.constant(half, np.float32))
+    if method.scale.geometric:
+        shifted = graph.op("Exp", graph.op("Add", place, graph.constant(middle, np.float32)))
+        offset = graph.constant([method.scale.offset], np.float32)
+        graph.op("Sub", shifted, offset, name="estimates")
+    else:
+        graph.op("Add", place, graph.constant(middle, np.float32), name="estimates")
 
 
 def _add_search(graph: GraphBuilder, count: int) -> None:

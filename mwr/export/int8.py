@@ -6,8 +6,8 @@ from typing import Any
 import onnx
 from onnxruntime import quantization
 
+from mwr.data.images import Pixels
 from mwr.export.encoder_graph import quietly
-from mwr.images import Pixels
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mwr.bundle.manifest import Intervals
 from mwr.errors import InputError
-from mwr.runtime.manifest import Intervals
+from mwr.method.walk import Method
 from mwr.runtime.prediction import Prediction
-from mwr.walk import Method
 
 # This share of the images shapes the widths. The rest, which the shape has not seen, scale them.
 _SHAPING = 0.25

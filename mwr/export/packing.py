@@ -7,18 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from mwr.errors import BundleError, InputError
+from mwr.batch.sources import prepared_images
+from mwr.bundle.manifest import PRECISIONS, Variant
+from mwr.bundle.reader import Bundle
+from mwr.data.images import Pixels
+from mwr.errors import BundleError, InputError, require
 from mwr.export.triton import write_repository
-from mwr.export.whole_graph import whole_graph
-from mwr.files import PathLike, staged_file, staged_folder
-from mwr.images import Pixels
+from mwr.files import PathLike, atomic_file, atomic_folder
 from mwr.progress import progress
 from mwr.runtime.backends.onnxruntime.cpu import CpuBackend, cpu_session
+from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.batch_walk import Walker
-from mwr.runtime.bundle import Bundle
-from mwr.runtime.jobs.sources import prepared_images
-from mwr.runtime.manifest import PRECISIONS, Variant
-from mwr.runtime.options import RuntimeOptions
 from mwr.runtime.probe import synthetic_images
 
 _PROTOBUF_LIMIT = 2**31 - 1
@@ -27,11 +26,14 @@ _SYNTHETIC, _MOST_CHECKED, _BATCH = 8, 1000, 4
 
 @dataclass(frozen=True)
 class Packed:
+    """What `pack` wrote."""
+
     precision: str
     megabytes: float
     encoders: int
     images: int
     same_ranks: int
+    """How many of the checked images got the `Predictor`'s rank."""
 
     def __str__(self) -> str:
         cost = f" All {self.encoders} encoders run on every image." * (self.encoders > 1)
@@ -51,7 +53,14 @@ def pack(
     max_batch: int = 64,
     check: Sequence[PathLike] = (),
 ) -> Packed:
-    """`device` picks the form of INT8. `check` has images to use in place of made-up ones."""
+    """Write a bundle as one ONNX file, or with `to="triton"` as a Triton model repository.
+
+    `device` picks the form of INT8. The result is held to the `Predictor`'s ranks, on the images
+    of `check` or on made-up ones, and nothing is written if they differ.
+    """
+    require("onnx", "pack")
+    from mwr.export.whole_graph import whole_graph
+
     out, source = Path(out), Bundle(bundle)
     if to not in ("onnx", "triton") or device not in ("cpu", "cuda"):
         raise InputError(f"pack to onnx or triton, for cpu or cuda, not to {to} for {device}")
@@ -70,10 +79,10 @@ def pack(
             f"nothing was written: {same} of {len(images)} ranks equal the Predictor's"
         )
     if to == "onnx":
-        with staged_file(out) as scratch:
+        with atomic_file(out) as scratch:
             scratch.write_bytes(model)
     else:
-        with staged_folder(out) as scratch:
+        with atomic_folder(out) as scratch:
             write_repository(scratch, model, source.manifest.preprocessing.size, max_batch)
     return Packed(variant.precision, len(model) / 1e6, len(variant.encoders), len(images), same)
 

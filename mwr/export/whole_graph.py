@@ -1,15 +1,15 @@
 """The whole method as one standard ONNX graph: encoders, heads, the search and both walks."""
 
 import json
-from dataclasses import asdict
 
 import numpy as np
 import onnx
+from msgspec import to_builtins
 
+from mwr.bundle.manifest import Variant
+from mwr.bundle.reader import Bundle, head_constants
 from mwr.export.builder import BATCH, OPSET, GraphBuilder, tensor
-from mwr.runtime.bundle import Bundle, head_constants
-from mwr.runtime.manifest import Variant
-from mwr.walk import Method
+from mwr.method.walk import Method
 
 
 def whole_graph(bundle: Bundle, variant: Variant) -> onnx.ModelProto:
@@ -42,15 +42,15 @@ def whole_graph(bundle: Bundle, variant: Variant) -> onnx.ModelProto:
         [tensor("rank", np.int32, [BATCH]), tensor("value", np.float32, [BATCH])],
         opset,
     )
-    about = {
-        "preprocessing": asdict(manifest.preprocessing),
+    metadata = {
+        "preprocessing": manifest.preprocessing,
         "ranks": method.ranks,
         "rank_step": method.rank_step,
         "classes": manifest.classes,
-        "intervals": manifest.intervals and asdict(manifest.intervals),
+        "intervals": manifest.intervals,
         "precision": variant.precision,
     }
-    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
+    onnx.helper.set_model_props(model, {k: json.dumps(v) for k, v in to_builtins(metadata).items()})
     return model
 
 
@@ -86,7 +86,7 @@ def _walk(graph: GraphBuilder, method: Method, start: str) -> None:
             parts.append(graph.op("Mul", graph.op("Gather", tables, taken, axis=1), shares))
         values = graph.op("Sum", *parts)
         leads_to = place_of(values)
-        for _ in range(limit):
+        for _ in range(limit):  # The stopping rule.
             before, place = place, graph.op("GatherElements", leads_to, place, axis=1)
     graph.reshape(graph.op("GatherElements", values, before, axis=1), -1, name="value")
     graph.reshape(graph.op("Add", place, graph.constant(lowest, np.int32)), -1, name="rank")

@@ -1,6 +1,5 @@
 """Write a bundle's graphs, references and manifest into a folder."""
 
-import json
 import logging
 import time
 from collections.abc import Sequence
@@ -11,7 +10,9 @@ import numpy as np
 import onnx
 import torch
 
-from mwr.arrays import Array, Arrays
+from mwr.bundle.manifest import BUNDLE_FORMAT, Manifest, Variant, write_manifest
+from mwr.bundle.reader import head_constants
+from mwr.data.labels import Sample
 from mwr.errors import BundleError
 from mwr.export.encoder_graph import EncoderTracer
 from mwr.export.features import gpu_features, graph_features, prepared
@@ -20,14 +21,13 @@ from mwr.export.head_graph import head_graph
 from mwr.export.int8 import write_int8
 from mwr.export.source import Source
 from mwr.files import checksum
-from mwr.labels import Sample
+from mwr.method.arrays import Array, Arrays
+from mwr.method.task import regressor_name
 from mwr.progress import progress
 from mwr.runtime.backends.onnxruntime.cpu import cpu_session, encode
-from mwr.runtime.bundle import head_constants
-from mwr.runtime.manifest import BUNDLE_FORMAT, MANIFEST, Manifest, Variant
 from mwr.runtime.probe import synthetic_images
-from mwr.train.selection import Encoded, Selection, select_method
-from mwr.train.task import regressor_name
+from mwr.train.selection import Encoded, select_method
+from mwr.train.settings import Selection
 from mwr.version import __version__
 
 log = logging.getLogger(__name__)
@@ -41,16 +41,12 @@ def spread(samples: Sequence[Sample], count: int) -> list[Sample]:
     return [ordered[round(place)] for place in places]
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
-    (folder / MANIFEST).write_text(json.dumps(asdict(manifest), indent=1) + "\n")
-
-
 class Writer:
     """Making one writes the FP32 encoders, encodes the references and selects the pairs."""
 
     def __init__(self, source: Source, folder: Path, device: torch.device, how: Selection) -> None:
         self.source, self.folder, self.how = source, folder, how
-        self.preprocessing, model = source.blueprint.preprocessing, source.model
+        self.preprocessing, model = source.config.preprocessing, source.model
         tracer = EncoderTracer(model.encoders[0], self.preprocessing.size)
         for index in progress(range(len(model.encoders)), "encoder graphs"):
             onnx.save(tracer.graph(model.encoders[index]), folder / _encoder_file(index, "fp32"))
@@ -61,7 +57,7 @@ class Writer:
             Encoded(samples, torch.from_numpy(features).to(device))
             for samples, features in zip(source.references, self.features, strict=True)
         ]
-        heads, shared = model.heads.to(device), source.blueprint.shared
+        heads, shared = model.heads.to(device), source.config.shared
         self.method = select_method(source.task, heads, references, source.windows, shared, how)
         heads.cpu()
         log.info(

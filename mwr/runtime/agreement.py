@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mwr.arrays import Array
-from mwr.walk import GLOBAL, Method
+from mwr.method.arrays import Array
+from mwr.method.walk import GLOBAL, Method
 
 LIMITS = {"fp32": (0.001, 0.03), "fp16": (0.02, 0.15), "int8": (0.15, 0.6)}
 """For each precision, the greatest mean error of rho, and the greatest `rank_shift`."""

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from mwr.array_walk import ArrayWalk, Stages
-from mwr.arrays import Array
+from mwr.bundle.manifest import Manifest
+from mwr.method.array_walk import ArrayWalk, Stages
+from mwr.method.arrays import Array
+from mwr.method.walk import Walk
 from mwr.runtime.backends.interface import LoadedBatch, Table, not_finite
-from mwr.runtime.manifest import Manifest
 from mwr.runtime.prediction import Prediction, PredictionColumns
-from mwr.walk import Walk
 
 
 class Walker:

@@ -4,23 +4,26 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mwr.bundle.reader import Bundle
 from mwr.errors import BackendError, InputError, MissingExtraError
 from mwr.files import PathLike
 from mwr.progress import progress
 from mwr.runtime.backends.cuda.plan import plan_encoders
 from mwr.runtime.backends.interface import NoGpuError
+from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.backends.tensorrt import backend as tensorrt
 from mwr.runtime.backends.tensorrt.builder import build_engine, build_settings
 from mwr.runtime.backends.tensorrt.cache import EngineCache
 from mwr.runtime.backends.tensorrt.library import Library
-from mwr.runtime.bundle import Bundle
-from mwr.runtime.options import RuntimeOptions
 
 
 @dataclass(frozen=True)
 class Built:
+    """What `build` made."""
+
     backend: str
     target: str
+    """The GPU, or the family of GPUs, that the engines are for."""
     engines: list[Path]
     new: int
     """How many of them were not in the cache."""
@@ -46,9 +49,10 @@ def build(
     cuda_layer: str = "auto",
     out: PathLike | None = None,
 ) -> Built:
-    """Every engine that a `Predictor` needs, in one precision or with "auto" in all that it takes.
+    """Build every TensorRT engine that a `Predictor` needs, so that it starts quickly.
 
-    `out` is a folder to ship the engines in. A `Predictor` reads it as its `cache_dir`.
+    With `precision="auto"` it builds each precision that `auto` could take. `out` is a folder to
+    ship the engines in, which a `Predictor` reads as its `cache_dir`.
     """
     if out and cache_dir:
         raise InputError("--out takes the place of the cache: leave out --cache-dir")

@@ -12,11 +12,15 @@ _DLPACK_CUDA, _DLPACK_UINT8 = (2, 13), (1, 8, 1)
 
 
 class CudaArray(Protocol):
+    """An array on a GPU that has `__cuda_array_interface__`, such as CuPy's."""
+
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]: ...
 
 
 class DLPackArray(Protocol):
+    """An array that DLPack can share, such as a PyTorch tensor on a GPU or on the CPU."""
+
     def __dlpack_device__(self) -> tuple[Any, int]: ...
 
 
@@ -41,21 +45,23 @@ class DeviceArray:
 
         Through DLPack the other library makes `stream` wait, and no stream is returned.
         """
-        about, owner = self.interface, self.source
-        if about is None:
-            about, owner = _from_dlpack(self.source, gpu, stream)
-        shape, strides = tuple(about["shape"]), about.get("strides")
-        if about["typestr"][1:] != "u1" or shape[self.batched :] != (size, size, 3):
+        interface, owner = self.interface, self.source
+        if interface is None:
+            interface, owner = _from_dlpack(self.source, gpu, stream)
+        shape, strides = tuple(interface["shape"]), interface.get("strides")
+        if interface["typestr"][1:] != "u1" or shape[self.batched :] != (size, size, 3):
             raise ImageError(
                 f"frames on the GPU must be uint8 of shape ({'N, ' * self.batched}{size}, {size}, "
-                f"3), not {about['typestr']} of {shape}"
+                f"3), not {interface['typestr']} of {shape}"
             )
         if strides and tuple(strides[-3:]) != (3 * size, 3, 1):
             raise ImageError("each frame on the GPU must be contiguous")
         step, count = strides[0] if strides else 3 * size * size, shape[0] if self.batched else 1
-        frames = [DeviceFrame(about["data"][0] + row * step, owner) for row in range(count)]
+        frames = [DeviceFrame(interface["data"][0] + row * step, owner) for row in range(count)]
         # Before version 3 the interface names no stream: take the default one.
-        return frames, about.get("stream", None if about.get("version", 0) >= 3 else _LEGACY_STREAM)
+        return frames, interface.get(
+            "stream", None if interface.get("version", 0) >= 3 else _LEGACY_STREAM
+        )
 
 
 def device_array(source: Any, batched: bool) -> DeviceArray | None:

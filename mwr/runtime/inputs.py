@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from mwr.data.images import Pixels, load_image
+from mwr.data.preprocessing import Preprocessing
 from mwr.errors import ImageError
-from mwr.images import Pixels, load_image
-from mwr.preprocessing import Preprocessing
 from mwr.runtime.device_frames import DeviceArray, DeviceFrame, device_array
 
 Ready = Pixels | DeviceFrame

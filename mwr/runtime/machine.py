@@ -1,6 +1,5 @@
 """The processor that this runs on."""
 
-import ctypes
 import os
 import platform
 import re
@@ -15,12 +14,6 @@ def usable_cores() -> int:
 
 
 def processor_name() -> str:
-    about = Path("/proc/cpuinfo")
-    named = about.exists() and re.search(r"model name\s*: (.+)", about.read_text())
+    cpuinfo = Path("/proc/cpuinfo")
+    named = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
     return named[1] if named else platform.processor() or platform.machine()
-
-
-def release_freed_memory() -> None:
-    """glibc keeps what was freed between live blocks, where a large photo does not fit."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

@@ -6,26 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from mwr.arrays import Array
-from mwr.walk import Step
+from mwr.method.arrays import Array
+from mwr.method.walk import Step
 
 
 @dataclass(slots=True)
 class Prediction:
+    """The result for one image, or for one face."""
+
     rank: int
+    """The answer."""
     value: float
     """The last estimate before rounding."""
     initial_rank: int
     """The mean rank of the nearest references, where the walk starts."""
     global_rank: int
+    """The rank after the global stage."""
     converged: bool
     """False where the last stage ran to its limit of steps."""
     label: str | None = None
+    """The name of the rank, for a model of named classes."""
     interval: tuple[int, int] | None = None
-    """The least and the greatest plausible rank."""
+    """The least and the greatest plausible rank, if the bundle has intervals."""
     box: tuple[int, int, int, int] | None = None
     """A face's x, y, width and height in the upright image."""
     trace: list[Step] | None = None
+    """With `trace=True`: each step of the walk."""
     neighbours: list[int] | None = None
     """With a trace: the places of the nearest references in the bundle."""
 

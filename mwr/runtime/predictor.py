@@ -5,41 +5,64 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
+from mwr.bundle.reader import Bundle
+from mwr.data.images import ImageLike, Pixels, load_image
 from mwr.errors import ImageError, InputError, MWRError
 from mwr.files import PathLike
-from mwr.images import ImageLike, Pixels, load_image
-from mwr.runtime.ahead import map_ahead
 from mwr.runtime.backends.choice import choose_backend
 from mwr.runtime.backends.interface import Batch
+from mwr.runtime.backends.options import MAX_BATCH, RuntimeOptions
 from mwr.runtime.batch_walk import Walker
-from mwr.runtime.bundle import Bundle
 from mwr.runtime.call_guard import CallGuard
 from mwr.runtime.device_frames import CudaArray, DeviceArray, DeviceFrame, DLPackArray
 from mwr.runtime.inputs import Chunk, Intake, Preparer
 from mwr.runtime.machine import usable_cores
-from mwr.runtime.options import MAX_BATCH, RuntimeOptions
 from mwr.runtime.prediction import Prediction, PredictionColumns, concatenate
+from mwr.runtime.prefetch import prefetch
 
 if TYPE_CHECKING:
-    from mwr.runtime.faces import FaceFinder
+    from mwr.faces.detection import FaceFinder
 
 Tensor = CudaArray | DLPackArray
+"""Another library's uint8 array, on a GPU or on the CPU."""
 Images = Iterable[ImageLike | Tensor] | Tensor
+"""Several images, or one array of shape (N, H, W, 3)."""
 T = TypeVar("T")
 
 _BATCHES_IN_FLIGHT = 2
 _MAX_BUFFER = 4 * MAX_BATCH
 
 
-class Predictor:
-    """Ranks images. One instance can be called from any number of threads.
+class PredictorOptions(TypedDict, total=False):
+    """Where and how to run a bundle. A choice that cannot be met is an error, never a fall-back."""
 
-    `device`, `backend` and `precision` left at "auto" take the fastest that works, which `setup`
-    then names. `max_batch` is the most images on the device at once; a call can pass any number.
-    `detector` is a YuNet file for `predict_faces`. `fast_decode` reads large JPEGs at a reduced
-    size, which can move a rank a little.
+    device: str
+    """`cpu`, `cuda` or `cuda:N`. `auto` takes a GPU if one works."""
+    backend: str
+    """`tensorrt`, `tensorrt-rtx` or `onnxruntime`. `auto` tries them in that order."""
+    precision: str
+    """`fp32`, `fp16` or `int8`. `auto` takes the fastest that the bundle holds."""
+    max_batch: int
+    """The most images on the device at once, up to 1,024. A call can pass any number."""
+    threads: int | None
+    """For decoding, and for the model on a CPU. The default is one for each core."""
+    cache_dir: PathLike | None
+    """Where TensorRT's engines are kept. The default is `$XDG_CACHE_HOME/mwr-deploy`."""
+    cuda_layer: str
+    """The package through which TensorRT reaches CUDA: `cuda-bindings` or `pycuda`."""
+    detector: PathLike | None
+    """A YuNet file for finding faces, in place of the one that is downloaded."""
+    fast_decode: bool
+    """Decode large JPEGs at a reduced size, which can move a rank a little."""
+
+
+class Predictor:
+    """A bundle, loaded and ready to rank images. Any number of threads can share one.
+
+    `PredictorOptions` describes the arguments, and the attribute `setup` says what was chosen.
+    Use it in a `with` block, or call `close()`.
     """
 
     def __init__(
@@ -182,7 +205,7 @@ class Predictor:
     def face_finder(self) -> "FaceFinder":
         """Load the detector now. Otherwise it loads on its first use."""
         if self._finder is None:
-            from mwr.runtime.faces import FaceFinder
+            from mwr.faces.detection import FaceFinder
 
             self._finder = FaceFinder(self._detector)
         return self._finder
@@ -202,7 +225,7 @@ class Predictor:
         # On a CPU only decoding can overlap with the model.
         if len(first) < 2 or (prepared and self.setup.device == "cpu"):
             return map(work, chain(first, chunks))
-        return map_ahead(work, chain(first, chunks), _BATCHES_IN_FLIGHT)
+        return prefetch(work, chain(first, chunks), _BATCHES_IN_FLIGHT)
 
     def _predict_columns(self, images: Images, prepare: Preparer) -> PredictionColumns:
         parts: list[PredictionColumns] = []

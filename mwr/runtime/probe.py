@@ -11,10 +11,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from mwr.arrays import Array, Arrays
+from mwr.data.images import Pixels
 from mwr.errors import BackendError
-from mwr.images import Pixels
-from mwr.walk import Method
+from mwr.method.arrays import Array, Arrays
+from mwr.method.walk import Method
 
 FEATURES, NEIGHBOURS = -2, -1
 Outputs = dict[int, Array]

@@ -1,10 +1,6 @@
 """The PyTorch side: regressors, checkpoints, reference selection and training."""
 
-from mwr.errors import require
+import lazy_loader
 
-require("torch", "train")
-
-from mwr.train.settings import Settings  # noqa: E402
-from mwr.train.trainer import train  # noqa: E402
-
-__all__ = ["Settings", "train"]
+# The stub beside this file lists the public names. Each is imported on its first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

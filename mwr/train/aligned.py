@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mwr.data.labels import Sample
+from mwr.data.preprocessing import Preprocessing
 from mwr.errors import InputError
-from mwr.labels import Sample
-from mwr.preprocessing import Preprocessing
+from mwr.faces.detection import FaceFinder
 from mwr.progress import progress
-from mwr.runtime.faces import FaceFinder
 
 log = logging.getLogger(__name__)
 

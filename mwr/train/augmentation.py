@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
-from mwr.images import Pixels
-from mwr.preprocessing import Preprocessing
+from mwr.data.images import Pixels
+from mwr.data.preprocessing import Preprocessing
 
 
 def augment(

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mwr.data.preprocessing import Preprocessing
 from mwr.errors import CheckpointError, InputError, first_line
-from mwr.groups import format_groups, parse_groups
-from mwr.preprocessing import Preprocessing
-from mwr.train.networks import AUTHORS_VGG, Architecture, Blueprint, Regressors
-from mwr.train.task import Task
-from mwr.windows import Scale, check_range
+from mwr.method.groups import format_groups, parse_groups
+from mwr.method.task import Task
+from mwr.method.windows import Scale, check_range
+from mwr.train.networks import AUTHORS_VGG, Architecture, ModelConfig, Regressors
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ def authors_task(ranks: Iterable[int], groups: str | None, local_regressors: int
     return Task(span, 1, Scale(True), 0.1, 6, spans, (), "authors", "squared", global_steps=11)
 
 
-def read_checkpoints(path: Path, local: Path | None) -> tuple[Blueprint, Regressors]:
+def read_checkpoints(path: Path, local: Path | None) -> tuple[ModelConfig, Regressors]:
     first = _regressors(path)
     if list(first) != [None]:
         raise CheckpointError(f"{path} holds local regressors: give it with --local")
@@ -63,8 +63,8 @@ def read_checkpoints(path: Path, local: Path | None) -> tuple[Blueprint, Regress
         if set(others) != set(range(len(others))):
             raise CheckpointError(f"{local} does not hold local regressors: is it the global file?")
         parts += [(local, others[index]) for index in range(len(others))]
-    blueprint = Blueprint(_architecture(*parts[0]), PREPROCESSING, len(parts), len(parts) == 1)
-    model = blueprint.build()
+    config = ModelConfig(_architecture(*parts[0]), PREPROCESSING, len(parts), len(parts) == 1)
+    model = config.build()
     for (source, state), encoder, head in zip(parts, model.encoders, model.heads, strict=True):
         both = torch.nn.ModuleDict({"encoder": encoder.backbone, "head": head})
         for name, wanted in both.state_dict().items():
@@ -75,7 +75,7 @@ def read_checkpoints(path: Path, local: Path | None) -> tuple[Blueprint, Regress
             if not state[name].isfinite().all():
                 raise CheckpointError(f"{source} has NaN or infinite values in {name}")
             wanted.copy_(state[name])
-    return blueprint, model
+    return config, model
 
 
 def _regressors(path: Path) -> dict[int | None, State]:
@@ -100,14 +100,14 @@ def _regressors(path: Path) -> dict[int | None, State]:
 
 
 def _architecture(path: Path, state: State) -> Architecture:
-    def widths(stage: int) -> tuple[int, ...]:
-        names = (f"encoder.stage{stage}.unit{unit}.conv.weight" for unit in range(1, 5))
+    def widths(block: int) -> tuple[int, ...]:
+        names = (f"encoder.stage{block}.unit{unit}.conv.weight" for unit in range(1, 5))
         return tuple(len(state[name]) for name in names if name in state)
 
-    stages = tuple(widths(stage) for stage in range(1, 6))
-    if not all(stages) or "head.first.weight" not in state:
-        raise CheckpointError(f"{path} is incomplete: it lacks a stage of the VGG, or the head")
-    return Architecture(AUTHORS_VGG, 0, len(state["head.first.weight"]), stages)
+    blocks = tuple(widths(block) for block in range(1, 6))
+    if not all(blocks) or "head.first.weight" not in state:
+        raise CheckpointError(f"{path} is incomplete: it lacks a block of the VGG, or the head")
+    return Architecture(AUTHORS_VGG, 0, len(state["head.first.weight"]), blocks)
 
 
 def _load(path: Path) -> State:

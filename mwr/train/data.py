@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from mwr.data.images import Pixels
+from mwr.data.labels import Sample
+from mwr.data.preprocessing import Preprocessing
 from mwr.errors import InputError
 from mwr.files import checksum
-from mwr.images import Pixels
-from mwr.labels import Sample
-from mwr.preprocessing import Preprocessing
 from mwr.progress import progress
 from mwr.train.augmentation import augment
 
@@ -45,7 +45,7 @@ def split(samples: Sequence[Sample], share: float) -> tuple[list[Sample], list[S
     )
 
 
-def thin(samples: Sequence[Sample], most: int | None, seed: int = 0) -> list[Sample]:
+def stratified_sample(samples: Sequence[Sample], most: int | None, seed: int = 0) -> list[Sample]:
     """A seeded sample that keeps every rank, and otherwise the ranks' proportions."""
     if most is None or len(samples) <= most:
         return list(samples)

@@ -1,13 +1,9 @@
-"""Where PyTorch runs, in which precision, and beside which other processes."""
+"""Where PyTorch runs, and in which precision."""
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 
 import torch
-import torch.distributed as dist
 from torch import nn
 
 from mwr.errors import BackendError, InputError
@@ -40,33 +36,3 @@ def mixed_precision(network: nn.Module) -> torch.autocast:
     dtype = fast_dtype(device, network)
     enabled = dtype != torch.float32
     return torch.autocast(device.type, dtype if enabled else None, enabled=enabled)
-
-
-@dataclass(frozen=True)
-class Team:
-    """This process among those that torchrun started."""
-
-    device: torch.device
-    index: int = 0
-    size: int = 1
-
-    @property
-    def leads(self) -> bool:
-        return self.index == 0
-
-    def wait(self) -> None:
-        if self.size > 1:
-            dist.barrier()
-
-
-@contextmanager
-def join_team(device: str) -> Iterator[Team]:
-    place = torch_device(device)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team(place)
-        return
-    dist.init_process_group("nccl" if place.type == "cuda" else "gloo")
-    try:
-        yield Team(place, dist.get_rank(), dist.get_world_size())
-    finally:
-        dist.destroy_process_group()

@@ -1,4 +1,4 @@
-"""The training loop: stages, epochs, and the state that lets a killed run resume."""
+"""The training loop: encoders, epochs, and the state that lets a killed run resume."""
 
 import json
 import logging
@@ -11,75 +11,25 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from mwr.data.labels import Sample
 from mwr.errors import CheckpointError, MWRError, first_line
-from mwr.files import staged_file
-from mwr.labels import Sample
+from mwr.files import atomic_file
+from mwr.method.task import regressor_name
 from mwr.train.data import batches, epoch_order
-from mwr.train.devices import Team, fast_dtype, mixed_precision
+from mwr.train.devices import fast_dtype
+from mwr.train.distributed import DistributedContext
 from mwr.train.networks import Regressors
-from mwr.train.run import METRICS, STATE, Run, load_weights, save_weights
-from mwr.train.task import regressor_name
-from mwr.train.triplets import Triplets
+from mwr.train.objective import Objective
+from mwr.train.run import ENCODER, METRICS, STATE, Run, load_weights, save_weights
 from mwr.train.validation import Validator
 
 log = logging.getLogger(__name__)
 _WARM_UP = 0.05
 
 
-class Objective(nn.Module):
-    """The loss of one encoder and the heads on it."""
-
-    def __init__(
-        self, run: Run, model: Regressors, trained: Sequence[int], ranks: list[int]
-    ) -> None:
-        super().__init__()
-        self.settings = run.settings
-        self.encoder = model.encoders[model.encoder_of(trained[0])]
-        self.heads: Any = nn.ModuleList(model.heads[index] for index in trained)
-        self.triplets = [Triplets(run.task, i, ranks, run.settings.wide_pairs) for i in trained]
-        # A plain regression head orders the features by rank long before the triplets would.
-        self.plain = nn.Linear(self.encoder.width, 1)
-        self.centre, self.spread = float(np.mean(ranks)), float(np.std(ranks))
-        self.encoder.requires_grad_(self.settings.rate > 0)
-
-    def regress(self, features: Tensor) -> Tensor:
-        estimates: Tensor = self.plain(features.float())[:, 0] * self.spread + self.centre
-        return estimates
-
-    def forward(self, images: Tensor, ranks: Tensor) -> Tensor:
-        if not self.settings.rate:
-            self.encoder.eval()  # Its batch norms must stand still too.
-        with mixed_precision(self.encoder):
-            features = self.encoder(images)
-            losses = [
-                triplets.loss(head, features, ranks, self.settings.triplets)
-                for head, triplets in zip(self.heads, self.triplets, strict=True)
-            ]
-        plain = (self.regress(features) - ranks).abs().mean() / self.spread
-        return torch.stack(losses).mean() + self.settings.auxiliary * plain
-
-    def optimizer(self) -> torch.optim.Optimizer:
-        settings = self.settings
-        groups = [
-            {
-                "params": [p for p in part.parameters() if (p.ndim > 1) == decays],
-                "lr": rate,
-                "peak": rate,
-                "weight_decay": settings.weight_decay if decays else 0.0,
-            }
-            for part, rate in (
-                (self.encoder, settings.rate),
-                (self.plain, settings.rate or settings.head_rate),
-                (self.heads, settings.head_rate),
-            )
-            for decays in (True, False)
-        ]
-        return torch.optim.AdamW(groups, fused=True)
-
-
-def _rate_factor(schedule: str, done: float) -> float:
+def _lr_factor(schedule: str, done: float) -> float:
     if schedule == "constant":
         return 1.0
     return min(done / _WARM_UP, 1.0) * (1 + math.cos(math.pi * done)) / 2
@@ -92,11 +42,11 @@ class Loop:
     model: Regressors
     train: Sequence[Sample]
     held: Sequence[Sample]
-    team: Team
+    processes: DistributedContext
 
     def __post_init__(self) -> None:
         self.validator = Validator(
-            self.run.task, self.run.blueprint.preprocessing, self.train, self.held
+            self.run.task, self.run.config.preprocessing, self.train, self.held
         )
         self.saved = self._read_state()
         self.metrics: list[dict[str, Any]] = self.saved.get("metrics", [])
@@ -104,17 +54,17 @@ class Loop:
     def fit(self) -> list[dict[str, Any]]:
         """Train what is left to train. Returns the metrics of every epoch."""
         everyone = list(range(len(self.model.heads)))
-        stages = [everyone] if self.run.blueprint.shared else [[index] for index in everyone]
+        turns = [everyone] if self.run.config.shared else [[index] for index in everyone]
         if self.metrics:
             log.info("Resuming after %d epochs", len(self.metrics))
-        for trained in stages:
-            self._stage(trained)
+        for trained in turns:
+            self._fit_encoder(trained)
         return self.metrics
 
-    def _stage(self, trained: list[int]) -> None:
-        run, model, team = self.run, self.model, self.team
-        name = "shared" if run.blueprint.shared else regressor_name(trained[0])
-        done = sum(row["stage"] == name for row in self.metrics)
+    def _fit_encoder(self, trained: list[int]) -> None:
+        run, model, processes = self.run, self.model, self.processes
+        name = "shared" if run.config.shared else regressor_name(trained[0])
+        done = sum(row[ENCODER] == name for row in self.metrics)
         assert run.settings.epochs
         if done >= run.settings.epochs:
             return
@@ -125,30 +75,32 @@ class Loop:
                 parts[trained[0]].load_state_dict(parts[0].state_dict())
         torch.manual_seed(run.settings.seed)
         ranks = [sample.rank for sample in self.train]
-        model.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        objective = Objective(run, model, trained, ranks).to(team.device)
+        model.to(processes.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        objective = Objective(run, model, trained, ranks).to(processes.device)
         optimizer = objective.optimizer()
         scaler = torch.GradScaler(
-            team.device.type, enabled=fast_dtype(team.device, model) == torch.float16
+            processes.device.type, enabled=fast_dtype(processes.device, model) == torch.float16
         )
         parts = {"objective": objective, "optimizer": optimizer, "scaler": scaler}
         if done:
             for key, part in parts.items():
-                part.load_state_dict(self.saved[key])
-        runner = nn.parallel.DistributedDataParallel(objective) if team.size > 1 else objective
+                # A scaler saves nothing unless it was on, and the run may have changed machine.
+                if self.saved[key]:
+                    part.load_state_dict(self.saved[key])
+        runner = nn.parallel.DistributedDataParallel(objective) if processes.size > 1 else objective
         low, high = objective.triplets[0].reach
         samples = [sample for sample in self.train if low <= sample.rank <= high]
         for epoch in range(done, run.settings.epochs):
             start = time.perf_counter()
             loss = self._epoch(runner.train(), optimizer, scaler, samples, trained[0], epoch)
-            if team.leads:
-                row = {"stage": name, "epoch": epoch + 1, "loss": loss}
+            if processes.leads:
+                row = {ENCODER: name, "epoch": epoch + 1, "loss": loss}
                 row |= self._score(objective.eval(), trained)
                 row["seconds"] = round(time.perf_counter() - start, 1)
                 self._record(row, parts)
             else:
-                self.metrics.append({"stage": name})
-            team.wait()
+                self.metrics.append({ENCODER: name})
+            processes.wait()
 
     def _epoch(
         self,
@@ -156,34 +108,32 @@ class Loop:
         optimizer: torch.optim.Optimizer,
         scaler: torch.GradScaler,
         samples: Sequence[Sample],
-        stage: int,
+        regressor: int,
         epoch: int,
     ) -> float:
-        settings, team = self.run.settings, self.team
+        settings, processes = self.run.settings, self.processes
         assert settings.epochs and settings.batch
         # All randomness follows from these numbers, so a resumed run repeats an unbroken one.
-        seed = [settings.seed, stage, epoch]
+        seed = [settings.seed, regressor, epoch]
         rng = np.random.default_rng(seed)
         order = epoch_order([sample.rank for sample in samples], settings.balance, rng)
-        seed.append(team.index)
+        seed.append(processes.index)
         torch.manual_seed(int(np.random.default_rng(seed).integers(1 << 62)))
-        size = max(2, min(settings.batch, len(samples) // team.size))
-        steps = max(1, len(samples) // (size * team.size))
-        mine = np.resize(order, steps * size * team.size)[team.index :: team.size]
+        size = max(2, min(settings.batch, len(samples) // processes.size))
+        steps = max(1, len(samples) // (size * processes.size))
+        mine = np.resize(order, steps * size * processes.size)[processes.index :: processes.size]
         loaded = batches(
             [samples[index] for index in mine],
-            self.run.blueprint.preprocessing,
+            self.run.config.preprocessing,
             size,
-            team.device,
+            processes.device,
             f"epoch {epoch + 1}/{settings.epochs}",
             settings.augment,
             seed,
         )
-        total = torch.zeros((), device=team.device)
+        total = torch.zeros((), device=processes.device)
         for step, (images, ranks) in enumerate(loaded):
-            factor = _rate_factor(
-                settings.schedule, (epoch + (step + 0.5) / steps) / settings.epochs
-            )
+            factor = _lr_factor(settings.schedule, (epoch + (step + 0.5) / steps) / settings.epochs)
             for group in optimizer.param_groups:
                 group["lr"] = group["peak"] * factor
             loss = runner(images, ranks)
@@ -193,7 +143,7 @@ class Loop:
             scaler.update()
             total += loss.detach()
         if not total.isfinite():
-            raise MWRError("training diverged: start again with a lower --rate and --head-rate")
+            raise MWRError("training diverged: start again with a lower --lr and --head-lr")
         return float(total) / steps
 
     @torch.no_grad()
@@ -206,18 +156,18 @@ class Loop:
         return scores
 
     def _record(self, row: dict[str, Any], parts: dict[str, Any]) -> None:
-        earlier = [each["mae"] for each in self.metrics if each["stage"] == row["stage"]]
+        earlier = [each["mae"] for each in self.metrics if each[ENCODER] == row[ENCODER]]
         row["best"] = row["mae"] <= min(earlier, default=math.inf)
         if row["best"]:
             save_weights(self.folder, self.model)
         self.metrics.append(row)
-        with staged_file(self.folder / METRICS) as scratch:
+        with atomic_file(self.folder / METRICS) as scratch:
             scratch.write_text("".join(json.dumps(each) + "\n" for each in self.metrics))
-        with staged_file(self.folder / STATE) as scratch:
+        with atomic_file(self.folder / STATE) as scratch:
             state = {key: part.state_dict() for key, part in parts.items()}
             torch.save({"metrics": self.metrics, **state}, scratch)
         log.info(
-            "%(stage)s, epoch %(epoch)d: loss %(loss).3f, validation MAE %(initial_mae).2f "
+            f"{row[ENCODER]}, epoch %(epoch)d: loss %(loss).3f, validation MAE %(initial_mae).2f "
             "initial, %(global_mae).2f global, %(mae).2f final (%(seconds).0f s)",
             row,
         )

@@ -2,43 +2,42 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+from msgspec import Struct, field
 from torch import Tensor, nn
 
+from mwr.data.preprocessing import Preprocessing
 from mwr.errors import CheckpointError, InputError, first_line, require
-from mwr.preprocessing import Preprocessing
 
 AUTHORS_VGG = "authors-vgg16"
 MINI = "mini"
-_MINI_STAGES = ((16,), (32,), (48, 48), (64, 64))
+_MINI_BLOCKS = ((16,), (32,), (48, 48), (64, 64))
 
 
-@dataclass(frozen=True)
-class Architecture:
+class Architecture(Struct, frozen=True, forbid_unknown_fields=True):
     backbone: str
     features: int
     """The width of a linear layer after the backbone, or 0 for none."""
     hidden: int
-    stages: tuple[tuple[int, ...], ...] = ()
-    """The channels of each convolution of the authors' VGG."""
+    blocks: tuple[tuple[int, ...], ...] = field(default=(), name="stages")
+    """The channels of each convolution, in each block of the authors' VGG."""
 
 
-def _vgg(stages: Sequence[Sequence[int]]) -> nn.Module:
+def _vgg(blocks: Sequence[Sequence[int]]) -> nn.Module:
     """A VGG with batch norm, under the names that the authors' checkpoints use."""
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     channels = 3
-    for s, widths in enumerate(stages, 1):
-        stage = layers[f"stage{s}"] = nn.Sequential()
+    for s, widths in enumerate(blocks, 1):
+        block = layers[f"stage{s}"] = nn.Sequential()
         for u, width in enumerate(widths, 1):
             conv = nn.Conv2d(channels, width, 3, padding=1, bias=False)
             unit = OrderedDict(conv=conv, bn=nn.BatchNorm2d(width), relu=nn.ReLU(inplace=True))
-            stage.add_module(f"unit{u}", nn.Sequential(unit))
+            block.add_module(f"unit{u}", nn.Sequential(unit))
             channels = width
-        stage.add_module("pool", nn.MaxPool2d(2))
+        block.add_module("pool", nn.MaxPool2d(2))
     layers.update(mean=nn.AdaptiveAvgPool2d(1), flat=nn.Flatten())
     return nn.Sequential(layers)
 
@@ -65,7 +64,7 @@ def make_backbone(architecture: Architecture, size: int, weights: str = "random"
     if name in (AUTHORS_VGG, MINI):
         if weights not in ("random", "pretrained"):
             raise InputError(f"'{name}' takes no weights file; start from a run with --init")
-        return _vgg(architecture.stages or _MINI_STAGES)
+        return _vgg(architecture.blocks or _MINI_BLOCKS)
     options: dict[str, Any] = {"num_classes": 0, "pretrained": weights != "random"}
     if backbone_defaults(name).get("fixed_input_size"):
         options["img_size"] = size
@@ -158,8 +157,7 @@ class Regressors(nn.Module):
         return regressor if len(self.encoders) > 1 else 0
 
 
-@dataclass
-class Blueprint:
+class ModelConfig(Struct, frozen=True, forbid_unknown_fields=True):
     """Enough to build the regressors without their weights."""
 
     architecture: Architecture

@@ -1,34 +1,35 @@
 """A run: the folder that training writes and that export reads."""
 
 import json
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+from msgspec import Struct
+
 from mwr.errors import CheckpointError, first_line, require
-from mwr.files import staged_file
-from mwr.records import from_json
-from mwr.train.networks import Blueprint, Regressors
+from mwr.files import atomic_file, write_json
+from mwr.method.task import Task
+from mwr.train.networks import ModelConfig, Regressors
 from mwr.train.settings import Settings
-from mwr.train.task import Task
 
 RUN_FORMAT = 1
 DESCRIPTION, WEIGHTS, STATE, METRICS = "run.json", "model.safetensors", "state.pt", "metrics.jsonl"
 TRAIN_LIST, VALIDATION_LIST, FACES = "train.csv", "validation.csv", "faces"
+ENCODER = "stage"
+"""The key under which a row of metrics names the encoder in training."""
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct, frozen=True, forbid_unknown_fields=True):
     settings: Settings
     task: Task
-    blueprint: Blueprint
+    config: ModelConfig = msgspec.field(name="blueprint")
     data: dict[str, Any]
     """The list's name, its size, and a digest of its rows."""
     format_version: int = RUN_FORMAT
 
     def save(self, folder: Path) -> None:
-        with staged_file(folder / DESCRIPTION) as scratch:
-            scratch.write_text(json.dumps(asdict(self), indent=1), encoding="utf-8")
+        write_json(folder / DESCRIPTION, self)
 
 
 def read_run(folder: Path) -> Run:
@@ -38,14 +39,14 @@ def read_run(folder: Path) -> Run:
         data = json.loads((folder / DESCRIPTION).read_bytes())
         if data["format_version"] > RUN_FORMAT:
             raise CheckpointError(f"{folder} was written by a newer mwr-deploy: upgrade to read it")
-        return from_json(Run, data)
-    except (ValueError, TypeError, KeyError) as error:
+        return msgspec.convert(data, Run)
+    except (msgspec.ValidationError, ValueError, TypeError, KeyError) as error:
         raise CheckpointError(f"{folder / DESCRIPTION} is damaged: {first_line(error)}") from error
 
 
 def save_weights(folder: Path, model: Regressors) -> None:
     state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
-    with staged_file(folder / WEIGHTS) as scratch:
+    with atomic_file(folder / WEIGHTS) as scratch:
         scratch.write_bytes(require("safetensors.torch", "train").save(state))
 
 

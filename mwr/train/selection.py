@@ -7,34 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mwr.errors import InputError
-from mwr.labels import Sample
+from mwr.data.labels import Sample
+from mwr.method.task import Task, regressor_name
+from mwr.method.walk import Method, Reference, Regressor, Window
+from mwr.method.windows import Span
 from mwr.progress import progress
 from mwr.train.networks import Head
-from mwr.train.task import Task, regressor_name
+from mwr.train.settings import Selection
 from mwr.train.triplets import true_rho
-from mwr.walk import Method, Reference, Regressor, Window
-from mwr.windows import Span
 
 # Rows of the head that run at once. This bounds memory, and keeps a CPU's work in its cache.
 _ROWS_ON_CPU, _ROWS_ON_GPU = 2048, 1 << 17
-
-
-@dataclass(frozen=True)
-class Selection:
-    gamma: str = "least"
-    """`least`, `random` or `greatest`."""
-    candidates: int = 256
-    """A window with at most this many pairs is searched exactly, any other by a sample of them."""
-    scorers: int = 1024
-    """The most images that score a pair in a sampled search."""
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if self.gamma not in ("least", "random", "greatest"):
-            raise InputError(f"gamma is least, random or greatest, not '{self.gamma}'")
-        if min(self.candidates, self.scorers) < 1 or self.seed < 0:
-            raise InputError("the search needs at least one candidate, and a seed of 0 or more")
 
 
 @dataclass(frozen=True)
@@ -133,3 +116,8 @@ def window_terms(head: Head, regressor: Regressor, features: Tensor) -> Tensor:
     """The part of the head's first layer that is constant for each window."""
     lower, upper = pair_features(regressor, features)
     return head.terms(lower)[0] + head.terms(upper)[1]
+
+
+def nearest_mean(features: Tensor, references: Tensor, ranks: Tensor, count: int) -> float:
+    nearest = (references - features).square().sum(1).topk(count, largest=False).indices
+    return float(ranks[nearest].double().mean())

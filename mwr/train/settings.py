@@ -1,9 +1,11 @@
-"""What a training run can be told."""
+"""What a training run can be told, and how its reference pairs are chosen."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict
 
+from mwr.compat import aliases
 from mwr.errors import InputError
+from mwr.files import PathLike
 
 AUGMENTATIONS = ("none", "flip", "paper", "photo", "scan")
 
@@ -19,8 +21,8 @@ RECIPES: dict[str, dict[str, Any]] = {
         "warm_locals": False,
         "epochs": 130,
         "batch": 18,
-        "rate": 1e-4,
-        "head_rate": 1e-4,
+        "lr": 1e-4,
+        "head_lr": 1e-4,
         "weight_decay": 0.0,
         "schedule": "constant",
         "auxiliary": 0.0,
@@ -31,7 +33,11 @@ RECIPES: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Settings:
-    """None leaves a value to be chosen from the data. docs/training.md describes each."""
+    """A run's settings, as one object. Each field is the option of `mwr train` with that name.
+
+    None leaves a value to be chosen from the data. The learning rates are stored as `rate` and
+    `head_rate`, and can also be given and read as `lr` and `head_lr`.
+    """
 
     backbone: str = "resnet18.a1_in1k"
     weights: str = "pretrained"
@@ -62,11 +68,20 @@ class Settings:
     balance: float = 0.0
     crop: float | None = None
 
+    @property
+    def lr(self) -> float:
+        return self.rate
+
+    @property
+    def head_lr(self) -> float:
+        return self.head_rate
+
     @classmethod
     def from_recipe(cls, recipe: str, **changes: Any) -> "Settings":
+        """The settings of the recipe `default` or `paper`, with some changed."""
         if recipe not in RECIPES:
             raise InputError(f"the recipe is one of {', '.join(RECIPES)}, not '{recipe}'")
-        return cls(**{**RECIPES[recipe], **changes})
+        return replace(cls(**RECIPES[recipe]), **changes)
 
     def __post_init__(self) -> None:
         for name, choices in (
@@ -77,7 +92,7 @@ class Settings:
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} is one of {', '.join(choices)}")
         least = {"size": 16, "hidden": 1, "epochs": 1, "batch": 3, "triplets": 1}
-        zero = ("features", "rate", "head_rate", "weight_decay", "auxiliary", "dropout", "seed")
+        zero = ("features", "lr", "head_lr", "weight_decay", "auxiliary", "dropout", "seed")
         for name, bound in {**least, **dict.fromkeys(zero, 0)}.items():
             value = getattr(self, name)
             if value is not None and not value >= bound:
@@ -88,3 +103,58 @@ class Settings:
             raise InputError(f"balance is from 0 to 1, not {self.balance}")
         if self.crop is not None and not 0.25 <= self.crop <= 1:
             raise InputError(f"crop is a share of the side from 0.25 to 1, not {self.crop}")
+
+
+Settings.__init__ = aliases(lr="rate", head_lr="head_rate")(Settings.__init__)  # type: ignore[method-assign]
+
+
+class SettingChanges(TypedDict, total=False):
+    """The settings, as keywords of `train`."""
+
+    backbone: str
+    weights: PathLike
+    init: PathLike | None
+    size: int | None
+    features: int
+    hidden: int
+    encoders: str
+    warm_locals: bool
+    scheme: str | None
+    tau: float | None
+    alpha: int | None
+    groups: str | None
+    wide_pairs: bool
+    epochs: int | None
+    batch: int | None
+    triplets: int
+    lr: float
+    head_lr: float
+    weight_decay: float
+    schedule: str
+    auxiliary: float
+    dropout: float
+    augment: str
+    faces: bool
+    validation: float
+    seed: int
+    balance: float
+    crop: float | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How each window's pair of references is picked. `export` also takes these as keywords."""
+
+    gamma: str = "least"
+    """Which pair to take, by its error: `least`, `random` or `greatest`."""
+    candidates: int = 256
+    """A window with at most this many pairs is searched exactly, any other by a sample of them."""
+    scorers: int = 1024
+    """The most images that score a pair in a sampled search."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.gamma not in ("least", "random", "greatest"):
+            raise InputError(f"gamma is least, random or greatest, not '{self.gamma}'")
+        if min(self.candidates, self.scorers) < 1 or self.seed < 0:
+            raise InputError("the search needs at least one candidate, and a seed of 0 or more")

@@ -1,4 +1,4 @@
-"""`train`: from a label list to a run."""
+"""Plan a run from its list and settings, create its folder, and start the loop."""
 
 import hashlib
 import logging
@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from msgspec import structs
 
+from mwr.data.labels import ListOptions, Sample, read_list, write_list
+from mwr.data.preprocessing import Preprocessing
 from mwr.errors import InputError
-from mwr.files import PathLike, staged_folder
-from mwr.labels import ListOptions, Sample, read_list, write_list
-from mwr.preprocessing import Preprocessing
+from mwr.files import PathLike, atomic_folder
+from mwr.method.task import make_task
 from mwr.train.data import check_images, split
-from mwr.train.devices import join_team
+from mwr.train.distributed import join_processes
 from mwr.train.loop import Loop
-from mwr.train.networks import Architecture, Blueprint, Regressors, backbone_defaults
+from mwr.train.networks import Architecture, ModelConfig, Regressors, backbone_defaults
 from mwr.train.run import (
     DESCRIPTION,
     FACES,
@@ -29,27 +31,23 @@ from mwr.train.run import (
     read_run,
 )
 from mwr.train.settings import Settings
-from mwr.train.task import make_task
 
 log = logging.getLogger(__name__)
 
 
-def train(
+def run_training(
     labels: PathLike,
-    out: PathLike,
-    settings: Settings | None = None,
-    *,
-    options: ListOptions | None = None,
-    validation_list: PathLike | None = None,
-    detector: PathLike | None = None,
-    device: str = "auto",
+    folder: Path,
+    settings: Settings,
+    options: ListOptions,
+    validation_list: PathLike | None,
+    detector: PathLike | None,
+    device: str,
 ) -> list[dict[str, Any]]:
-    """Train into the folder `out`, or resume the same run there. Returns each epoch's metrics."""
-    folder, settings, options = Path(out), settings or Settings(), options or ListOptions()
     resuming = (folder / DESCRIPTION).exists()
     if not resuming and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} holds something other than a run: choose another --out")
-    with join_team(device) as team:
+    with join_processes(device) as processes:
         samples = read_list(labels, options)
         if validation_list:
             fit, held = samples, read_list(validation_list, replace(options, where=()))
@@ -59,21 +57,21 @@ def train(
         if resuming:
             _check_same(read_run(folder), run, folder)
         model = _first_weights(run)
-        team.wait()
-        if team.leads and not resuming:
+        processes.wait()
+        if processes.leads and not resuming:
             _create(run, folder, fit, held, detector)
-        team.wait()
+        processes.wait()
         if settings.faces:
             fit, held = (read_list(folder / name) for name in (TRAIN_LIST, VALIDATION_LIST))
-        if team.leads:
+        if processes.leads:
             chosen = run.settings
             log.info("Task: %s", run.task)
             log.info(
                 "Training %s at %d pixels on %s: %d images, %d for validation, %d epochs, batch %d",
-                *(chosen.backbone, chosen.size, team.device, len(fit), len(held)),
+                *(chosen.backbone, chosen.size, processes.device, len(fit), len(held)),
                 *(chosen.epochs, chosen.batch),
             )
-        return Loop(run, folder, model, fit, held, team).fit()
+        return Loop(run, folder, model, fit, held, processes).fit()
 
 
 def _plan(
@@ -83,9 +81,9 @@ def _plan(
     task = make_task(ranks, settings.scheme, settings.tau, settings.alpha, settings.groups, classes)
     if settings.init:
         first = read_run(Path(settings.init))
-        start = first.blueprint
+        start = first.config
         size = settings.size or start.preprocessing.size
-        shape = _without(asdict(start.architecture), "stages")
+        shape = {n: getattr(start.architecture, n) for n in ("backbone", "features", "hidden")}
         settings = replace(settings, size=size, crop=settings.crop or first.settings.crop, **shape)
     defaults = backbone_defaults(settings.backbone)
     side = statistics.median(check_images(fit + held))
@@ -104,21 +102,21 @@ def _plan(
         tuple(defaults["std"]),
     )
     architecture = Architecture(settings.backbone, settings.features, settings.hidden)
-    blueprint = Blueprint(
+    config = ModelConfig(
         architecture, preprocessing, len(task.spans), settings.encoders == "shared"
     )
     rows = repr([[(sample.name, sample.rank) for sample in side] for side in (fit, held)])
     data = {"list": name, "images": len(fit), "digest": hashlib.sha256(rows.encode()).hexdigest()}
-    return Run(settings, task, blueprint, data)
-
-
-def _without(values: dict[str, Any], key: str) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if name != key}
+    return Run(settings, task, config, data)
 
 
 def _check_same(found: Run, wanted: Run, folder: Path) -> None:
     old, new = asdict(found.settings), asdict(wanted.settings)
-    changes = [f"{key} {old[key]}, not {new[key]}" for key in old if old[key] != new[key]]
+    changes = [
+        f"{key.replace('rate', 'lr')} {old[key]}, not {new[key]}"
+        for key in old
+        if old[key] != new[key]
+    ]
     if found.data["digest"] != wanted.data["digest"]:
         changes.append("other images")
     if changes:
@@ -131,12 +129,12 @@ def _check_same(found: Run, wanted: Run, folder: Path) -> None:
 def _first_weights(run: Run) -> Regressors:
     settings = run.settings
     torch.manual_seed(settings.seed)
-    model = run.blueprint.build("random" if settings.init else settings.weights, settings.dropout)
+    model = run.config.build("random" if settings.init else settings.weights, settings.dropout)
     if settings.init:
         folder = Path(settings.init)
         # Built at the new size, so that a backbone tied to another size is reported.
-        blueprint = replace(read_run(folder).blueprint, preprocessing=run.blueprint.preprocessing)
-        start = load_weights(folder, blueprint.build())
+        config = structs.replace(read_run(folder).config, preprocessing=run.config.preprocessing)
+        start = load_weights(folder, config.build())
         for ours, theirs in ((model.encoders, start.encoders), (model.heads, start.heads)):
             for index, part in enumerate(ours):
                 part.load_state_dict(theirs[index if len(theirs) == len(ours) else 0].state_dict())
@@ -146,12 +144,12 @@ def _first_weights(run: Run) -> Regressors:
 def _create(
     run: Run, folder: Path, fit: Sequence[Sample], held: Sequence[Sample], detector: PathLike | None
 ) -> None:
-    with staged_folder(folder) as scratch:
+    with atomic_folder(folder) as scratch:
         if run.settings.faces:
-            from mwr.runtime.faces import FaceFinder
+            from mwr.faces.detection import FaceFinder
             from mwr.train.aligned import align_samples
 
-            finder, preprocessing = FaceFinder(detector), run.blueprint.preprocessing
+            finder, preprocessing = FaceFinder(detector), run.config.preprocessing
             fit, held = (
                 [
                     replace(sample, path=sample.path.relative_to(scratch))

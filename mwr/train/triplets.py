@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from mwr.method.task import Task
+from mwr.method.windows import Scale
 from mwr.train.networks import Head
-from mwr.train.task import Task
-from mwr.windows import Scale
 
 # A batch seldom holds both ends of a rare window, so pairs of nearly its width count too.
 _WIDTH_TOLERANCE = 0.25

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mwr.labels import Sample
-from mwr.preprocessing import Preprocessing
-from mwr.train.data import batches, thin
+from mwr.data.labels import Sample
+from mwr.data.preprocessing import Preprocessing
+from mwr.method.arrays import Array
+from mwr.method.task import Task
+from mwr.method.walk import Method, Walk
+from mwr.train.data import batches, stratified_sample
 from mwr.train.devices import mixed_precision
 from mwr.train.networks import Encoder, Head, Regressors
-from mwr.train.selection import Encoded, Selection, select_method, window_terms
-from mwr.train.task import Task
-from mwr.walk import Method, Walk
+from mwr.train.selection import Encoded, select_method, window_terms
+from mwr.train.settings import Selection
 
 # Scoring runs after every epoch, so it takes fewer references and pairs than an export does.
 _REFERENCES = 1200
@@ -25,15 +27,12 @@ def encode(encoder: Encoder, samples: Sequence[Sample], preprocessing: Preproces
     return torch.cat([encoder(images).float() for images, _ in loaded])
 
 
-def _table(method: Method, index: int, head: Head, known: Tensor, features: Tensor) -> Tensor:
-    regressor, scale = method.regressors[index], method.scale
-    constant = window_terms(head, regressor, known)
+def _table(method: Method, index: int, head: Head, known: Tensor, features: Tensor) -> Array:
+    constant = window_terms(head, method.regressors[index], known)
     inputs = head.terms(features)[2]
     rho = torch.cat([head.finish(part[:, None] + constant) for part in inputs.split(64)])
-    shapes = [scale.middle_and_half(window.lower, window.upper) for window in regressor.windows]
-    middle, half = torch.tensor(shapes, device=rho.device).unbind(1)
-    place = rho * half + middle
-    return place.exp() - scale.offset if scale.geometric else place
+    table: Array = method.estimate(index, rho.cpu().numpy())
+    return table
 
 
 class Validator:
@@ -47,7 +46,7 @@ class Validator:
         held: Sequence[Sample],
     ) -> None:
         self.task, self.preprocessing, self.held = task, preprocessing, held
-        self.references = thin(train, _REFERENCES)
+        self.references = stratified_sample(train, _REFERENCES)
         self.features: dict[int, tuple[Tensor, ...]] = {}
 
     @torch.no_grad()

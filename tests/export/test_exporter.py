@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -9,19 +10,20 @@ import torch
 from PIL import Image
 
 from mwr import Predictor
+from mwr.bundle.reader import Bundle
+from mwr.data.labels import read_list
 from mwr.export import writer
-from mwr.labels import read_list
-from mwr.runtime.bundle import Bundle
 from tests.support import ROOT, mwr, refusal, start, wait_until
 
 
-def test_the_authors_files_get_utks_groups_and_their_codes_settings(six, authors_export):
-    assert "using UTK's groups, 21-28,24-33,29-40,34-49,41-60" in authors_export.stderr
-    assert "fp32, batch 12: 12 of 12 final ranks equal" in authors_export.stdout
+def test_the_authors_files_get_utks_groups_and_their_codes_settings(six, authors):
+    said = six.with_suffix(".txt").read_text()
+    assert "using UTK's groups, 21-28,24-33,29-40,34-49,41-60" in said
+    assert "fp32, batch 12: 12 of 12 final ranks equal" in said
     manifest = Bundle(six).manifest
     assert (manifest.method.global_steps, manifest.method.local_steps) == (11, 10)
     assert manifest.preprocessing.std == manifest.preprocessing.mean
-    rows = (six.parent / "references.csv").read_text().splitlines()
+    rows = (authors / "references.csv").read_text().splitlines()
     for window in manifest.method.regressors[3].windows:
         assert (
             rows[window.lower_reference.row - 1] == f"{window.lower_reference.file},{window.lower}"
@@ -79,6 +81,24 @@ def test_a_bundle_that_fails_its_check_is_not_written(trained, tmp_path, monkeyp
     monkeypatch.setattr(writer, "to_fp16", spoilt)
     assert "failed its check" in refusal("export", trained, "--out", tmp_path / "out" / "b.mwr")
     assert not list((tmp_path / "out").iterdir())
+
+
+def test_a_bundle_whose_ranks_move_is_not_written(trained, tmp_path, monkeypatch):
+    """Other ranks for the references leave every rho right, and move the walks."""
+
+    def reversed_ranks(self, form, arrays=writer.Writer._arrays):
+        found = arrays(self, form)
+        return found | {"ranks": 9 - found["ranks"]}
+
+    run = shutil.copytree(trained, tmp_path / "run")
+    description = json.loads((run / "run.json").read_text())
+    description["task"] |= {"global_steps": 1, "local_steps": 1}
+    (run / "run.json").write_text(json.dumps(description))
+    monkeypatch.setattr(writer.Writer, "_arrays", reversed_ranks)
+    said = refusal("export", run, "--out", tmp_path / "b.mwr", "--precision", "fp32")
+    assert float(re.search(r"rho differs by (\S+)", said)[1]) < 1e-3
+    assert float(re.search(r"ranks moved by (\S+)", said)[1]) > 0.2
+    assert not (tmp_path / "b.mwr").exists()
 
 
 def test_an_interrupted_export_leaves_nothing(trained, tmp_path):

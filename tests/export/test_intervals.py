@@ -2,8 +2,8 @@ import numpy as np
 
 from mwr import Prediction
 from mwr.export.intervals import calibrate
-from mwr.train.task import make_task
-from tests.test_walk import method_of
+from mwr.method.task import make_task
+from tests.method.test_walk import method_of
 
 
 def test_intervals_cover_new_images_and_widen_with_the_error():

@@ -6,15 +6,16 @@ import onnxruntime
 import pytest
 from google.protobuf import text_format
 from hypothesis import given, settings
+from msgspec import structs
 from PIL import Image
 
 from mwr import Predictor
 from mwr.export.builder import GraphBuilder, tensor
 from mwr.export.whole_graph import _walk
+from mwr.method.walk import Walk
 from mwr.runtime.backends.onnxruntime.cpu import cpu_session
-from mwr.walk import Walk
+from tests.method.test_walk import problems, tables_of
 from tests.support import mwr, refusal
-from tests.test_walk import problems, tables_of
 
 
 def ranks_of_both(bundle, packed, paths, **options):
@@ -84,3 +85,13 @@ def test_packing_replaces_nothing(bundle, tmp_path, to):
     (tmp_path / "mine").write_text("mine")
     for out in (tmp_path, tmp_path / "mine"):
         assert "exists" in refusal("pack", bundle, "--to", to, "--out", out)
+
+
+def test_a_file_with_other_ranks_is_not_written(bundle, glasses, tmp_path, monkeypatch):
+    def even_ranks_only(graph, method, start):
+        _walk(graph, structs.replace(method, rank_step=2), start)
+
+    monkeypatch.setattr("mwr.export.whole_graph._walk", even_ranks_only)
+    command = ("pack", bundle, "--to", "onnx", "--out", tmp_path / "whole.onnx")
+    assert "nothing was written" in refusal(*command, "--check", glasses / "test")
+    assert not (tmp_path / "whole.onnx").exists()

@@ -8,11 +8,11 @@ import re
 import pytest
 
 from mwr import Predictor
+from mwr.bundle.reader import Bundle
 from mwr.runtime.backends.cuda.plan import plan_encoders
 from mwr.runtime.backends.tensorrt.builder import build_engine, build_settings
 from mwr.runtime.backends.tensorrt.library import Library
 from mwr.runtime.building import build
-from mwr.runtime.bundle import Bundle
 from tests.export.test_packing import ranks_of_both
 from tests.full.conftest import OFFICIAL
 from tests.support import UTK, json_lines, mwr, needs_data, run, skip_without_gpu

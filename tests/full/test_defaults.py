@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mwr.labels import read_list, write_list
-from mwr.train.data import thin
+from mwr.data.labels import read_list, write_list
+from mwr.train.data import stratified_sample
 from tests.support import UTK, evaluation, mwr, needs_data
 
 pytestmark = pytest.mark.slow
@@ -26,7 +26,7 @@ def test_a_folder_for_each_rank(glasses, tmp_path):
 @needs_data
 def test_a_few_hundred_faces(tmp_path):
     some = []
-    for sample in thin(read_list(UTK / "UTK_train_coral.csv"), 500):
+    for sample in stratified_sample(read_list(UTK / "UTK_train_coral.csv"), 500):
         # The default size follows the images', and these train nine times as fast as UTKFace's.
         sample.load().resize((64, 64)).save(path := tmp_path / sample.path.name)
         some.append(replace(sample, path=path))

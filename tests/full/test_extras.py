@@ -1,5 +1,6 @@
-"""Each set of GPU extras resolves to one CUDA. Nothing is installed."""
+"""The extras resolve where they should. Nothing is installed."""
 
+import os
 import re
 import sys
 
@@ -29,3 +30,12 @@ def test_one_cudnn_and_one_cuda(python, extras, cuda):
     assert re.findall(r"(?m)^nvidia-cudnn-cu(\d+)=", pins) == [cuda]
     assert set(re.findall(r"-cu(\d\d)\b", pins)) == {cuda}
     assert f"cuda-bindings=={cuda}." in pins
+
+
+@pytest.mark.parametrize("system", ["aarch64-apple-darwin", "x86_64-pc-windows-msvc"])
+def test_the_dev_extra_resolves_on_other_systems(system):
+    command = (sys.executable, "-m", "uv", "pip", "compile", "--extra=cpu", "--extra=dev")
+    machine = ("--python-version", "3.11", "--python-platform", system)
+    environment = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}
+    pins = run(*command, *machine, ROOT / "pyproject.toml", env=environment).stdout
+    assert "pytest==" in pins and ("tensorrt" in pins) == ("windows" in system)

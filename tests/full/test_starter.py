@@ -2,7 +2,7 @@
 
 import pytest
 
-from mwr.labels import read_list
+from mwr.data.labels import read_list
 from tests.export.test_packing import ranks_of_both
 from tests.support import DATA, DETECTOR, STARTER, UTK, evaluation, mwr, needs_data
 

@@ -12,7 +12,8 @@ import pytest
 from PIL import Image
 
 from mwr import BundleError, ImageError, InputError, MWRError, Prediction, Predictor
-from mwr.bench.stages import break_down
+from mwr.bench.speed.breakdown import break_down
+from mwr.data.labels import read_list
 from tests.support import assert_same, prepared, run
 
 
@@ -42,12 +43,11 @@ class Camera:
         self.pictures, self.kind = pictures, kind
 
     def __iter__(self):
-        import torch
-
         array, image = np.empty((64, 64, 3), np.uint8), Image.new("RGB", (64, 64))
         encoded = bytearray(20_000)
         forms = {"array": array, "PIL": image, "bytes": encoded, "view": memoryview(encoded)}
-        forms["tensor"] = torch.from_numpy(array)
+        if self.kind == "tensor":
+            forms["tensor"] = pytest.importorskip("torch").from_numpy(array)
         for path in self.pictures:
             array[:], encoded[: path.stat().st_size] = Image.open(path), path.read_bytes()
             image.paste(Image.open(path))
@@ -61,8 +61,7 @@ def test_a_source_may_reuse_its_buffer(model, pictures, kind, wrap):
 
 
 def test_tensors_on_the_cpu(model, pictures):
-    import torch
-
+    torch = pytest.importorskip("torch")
     batch = torch.from_numpy(prepared(model, pictures))
     assert_same(model.predict_batch(batch, prepared=True), model.predict_batch(pictures))
     with pytest.raises(ImageError, match="not a uint8 array"):
@@ -118,12 +117,29 @@ def test_a_precision_that_is_not_there_is_an_error(six):
         Predictor(six, precision="int8")
 
 
-def test_the_trace_leads_to_the_result(model, pictures):
+def test_the_trace_has_the_rho_of_the_trained_heads(model, trained, pictures):
+    """PyTorch's own heads, on the image and on the files that the bundle names as references."""
+    torch = pytest.importorskip("torch")
+    from mwr.train.run import load_weights, read_run
+
+    network = load_weights(trained, read_run(trained).config.build())
+    paths = {sample.row: sample.path for sample in read_list(trained / "train.csv")}
+    regressors = model.manifest.method.regressors
     found = model.predict(pictures[20], trace=True)
     assert (found.trace[0].start, found.trace[-1].rank) == (found.initial_rank, found.rank)
     for step in found.trace:
+        index = [each.name for each in regressors].index(step.regressor)
+        (window,) = (
+            w for w in regressors[index].windows if (w.lower, w.upper) == (step.lower, step.upper)
+        )
+        files = paths[window.lower_reference.row], paths[window.upper_reference.row], pictures[20]
+        assert [int(each.parent.name) for each in files[:2]] == [step.lower, step.upper]
+        with torch.no_grad():
+            features = network.encoders[0](torch.from_numpy(prepared(model, files)))
+            rho = float(network.heads[index](*features))
+        assert step.rho == pytest.approx(rho, abs=1e-3)
         middle, half = (step.lower + step.upper) / 2, (step.upper - step.lower) / 2
-        assert step.estimate == pytest.approx(middle + step.rho * half, abs=1e-4)
+        assert step.estimate == pytest.approx(middle + rho * half, abs=1e-2)
 
 
 def test_a_local_encoder_runs_only_for_the_images_that_enter_its_group(six, aged):
@@ -201,9 +217,11 @@ def test_use_in_another_process(model, pictures):
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
 
 
-def test_the_library_prints_nothing_and_imports_no_torch(bundle, pictures):
-    code = "import sys, mwr; mwr.Predictor(sys.argv[1], 'cpu').predict(sys.argv[2]); "
-    done = run(
-        sys.executable, "-c", code + "assert 'torch' not in sys.modules", bundle, pictures[0]
-    )
+def test_the_cpus_path_prints_nothing_and_imports_nothing_of_torch_or_cuda(bundle, pictures):
+    code = """
+import sys, mwr
+mwr.Predictor(sys.argv[1], "cpu").predict(sys.argv[2])
+assert not [name for name in sys.modules if {"torch", "cuda", "tensorrt"} & {*name.split(".")}]
+"""
+    done = run(sys.executable, "-c", code, bundle, pictures[0])
     assert done.stdout + done.stderr == ""

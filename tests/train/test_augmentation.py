@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mwr.preprocessing import Preprocessing
+from mwr.data.preprocessing import Preprocessing
 from mwr.train.augmentation import augment
 from mwr.train.settings import AUGMENTATIONS
 

@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 import torch
 
-from mwr.labels import Sample
+from mwr.data.labels import Sample
+from mwr.method.task import make_task
+from mwr.method.windows import Scale
 from mwr.train.networks import Head
 from mwr.train.selection import Encoded, Selection, select_pairs
-from mwr.train.task import make_task
 from mwr.train.triplets import Triplets, true_rho
-from mwr.windows import Scale
 
 RANKS = list(range(12)) * 4
 TASK = make_task(RANKS, "arithmetic", 2, 1, "none")

@@ -2,6 +2,7 @@ import json
 import shutil
 import sys
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -9,8 +10,10 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from mwr import Predictor
-from mwr.labels import read_list
+from mwr.data.labels import read_list
+from mwr.train import train
 from mwr.train.data import split
+from mwr.train.loop import Loop
 from mwr.train.run import read_run
 from tests.conftest import SMALL
 from tests.support import (
@@ -20,7 +23,6 @@ from tests.support import (
     mwr,
     needs_data,
     refusal,
-    run,
     start,
     wait_until,
 )
@@ -57,13 +59,14 @@ def test_any_ordinal_task(glasses, tmp_path, folders, options, ranks):
     assert len({row["rank"] for row in rows}) > 1 and {row["rank"] for row in rows} <= ranks
     if "--classes" in options:
         assert {(row["rank"], row["label"]) for row in rows} <= set(enumerate(folders))
-    assert json.loads(mwr("eval", out, data, "--format", "json").stdout)["mae"] < 0.1 * (
-        max(ranks) - min(ranks)
-    )
+    small = 0.1 * (max(ranks) - min(ranks))
+    assert json.loads(mwr("eval", out, data, "--format", "json").stdout)["mae"] < small
+    # Validation turns rho into ranks by itself, and picks the epoch that is kept.
+    assert min(row["mae"] for row in metrics(tmp_path / "run")) < small
 
 
 def test_separate_encoders_and_a_start_from_another_run(trained, glasses, tmp_path):
-    options = ("--init", trained, "--encoders", "separate", "--epochs", 1, "--rate", 0)
+    options = ("--init", trained, "--encoders", "separate", "--epochs", 1, "--lr", 0)
     mwr("train", glasses / "few", "--out", tmp_path / "run", *options)
     assert [row["stage"] for row in metrics(tmp_path / "run")] == [
         "global",
@@ -89,22 +92,6 @@ def test_a_killed_run_resumes_to_the_same_weights(glasses, tmp_path):
     mwr(*command, tmp_path / "whole")
     killed, whole = (load_file(tmp_path / n / "model.safetensors") for n in ("killed", "whole"))
     torch.testing.assert_close(killed, whole)
-
-
-def test_two_processes_under_torchrun(glasses, tmp_path):
-    launcher = (sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2)
-    place = (
-        "--rdzv-backend",
-        "c10d",
-        "--rdzv-endpoint",
-        "127.0.0.1:0",
-        "--local-addr",
-        "127.0.0.1",
-    )
-    command = ("train", glasses / "train", "--out", tmp_path / "run", *SMALL, "--epochs", 4)
-    assert run(*launcher, *place, "-m", "mwr", *command).stdout.count("kept epoch") == 1
-    rows = metrics(tmp_path / "run")
-    assert [row["epoch"] for row in rows] == [1, 2, 3, 4] and rows[-1]["loss"] < rows[0]["loss"]
 
 
 def test_a_timm_backbone_from_a_file_keeps_its_own_preprocessing(glasses, tmp_path):
@@ -185,3 +172,29 @@ def test_mistakes_are_named_before_any_training(trained, glasses, tmp_path):
     (data / "4" / "1.png").write_bytes(b"")
     assert "1.png: the file is empty" in refusal("train", data, *SMALL, "--out", tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_run_that_diverges_stops_and_saves_no_weights(glasses, tmp_path):
+    command = ("train", glasses / "train", *SMALL, "--epochs", 1, "--out", tmp_path / "run")
+    assert "training diverged" in refusal(*command, "--lr", 1e30, "--head-lr", 1e30)
+    assert not (tmp_path / "run" / "model.safetensors").exists()
+
+
+def test_a_run_begun_in_fp32_resumes_where_fp16_needs_a_scaler(glasses, tmp_path, monkeypatch):
+    def stop(*_, save=torch.save):
+        save(*_)
+        monkeypatch.setattr(Loop, "_epoch", lambda *_: sys.exit(1))
+
+    command = ("train", glasses / "few", *SMALL, "--epochs", 2, "--out", tmp_path / "run")
+    monkeypatch.setattr(torch, "save", stop)
+    mwr(*command, fails=True)
+    monkeypatch.undo()
+    monkeypatch.setattr("mwr.train.loop.fast_dtype", lambda *_: torch.float16)
+    assert "Resuming after 1" in mwr(*command).stderr
+    assert torch.load(tmp_path / "run" / "state.pt")["scaler"]["scale"] > 0
+
+
+def test_the_function_takes_paths_and_numpys_numbers(trained, glasses, tmp_path):
+    rows = train(glasses / "few", tmp_path / "run", init=trained, epochs=1, lr=np.float64(1e-4))
+    settings = read_run(tmp_path / "run").settings
+    assert (len(rows), settings.init, settings.lr) == (1, str(trained), 1e-4)

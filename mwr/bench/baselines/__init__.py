@@ -8,7 +8,7 @@ import torch
 from mwr.bench.baselines.plain import Plain
 from mwr.bench.baselines.restored import restore
 from mwr.bench.baselines.tuned import Tuned
-from mwr.images import Pixels
+from mwr.data.images import Pixels
 from mwr.runtime.machine import usable_cores
 from mwr.runtime.predictor import Predictor
 from mwr.train.devices import torch_device
@@ -22,8 +22,9 @@ def make_baselines(
     torch.set_num_threads(threads or min(torch.get_num_threads(), usable_cores()))
     plain = Plain(restore(model.bundle, device, fold=False))
     tuned = Tuned(restore(model.bundle, device, fold=True), compile)
-    about = {"hardware": model.setup.hardware, "versions": {"torch": str(torch.__version__)}}
+    common = {"hardware": model.setup.hardware, "versions": {"torch": str(torch.__version__)}}
     return {"plain": plain, "tuned": tuned}, {
-        "plain": about | {"backend": "plain", "precision": "fp32", "method": "eager"},
-        "tuned": about | {"backend": "tuned", "precision": tuned.precision, "method": tuned.method},
+        "plain": common | {"backend": "plain", "precision": "fp32", "method": "eager"},
+        "tuned": common
+        | {"backend": "tuned", "precision": tuned.precision, "method": tuned.method},
     }

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from mwr.bench.baselines.restored import Restored
-from mwr.images import Pixels
-from mwr.train.stepwise import nearest_mean, step_by_step
+from mwr.data.images import Pixels
+from mwr.method.stepwise import step_by_step
+from mwr.train.selection import nearest_mean
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import onnx
 import torch
 from torch import Tensor, nn
 
+from mwr.bundle.manifest import Manifest
+from mwr.bundle.reader import Bundle
 from mwr.errors import BundleError
-from mwr.records import from_json
-from mwr.runtime.bundle import Bundle
-from mwr.runtime.manifest import Manifest
-from mwr.train.networks import Architecture, Blueprint, Encoder, Regressors
+from mwr.train.networks import Architecture, Encoder, ModelConfig, Regressors
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,10 @@ def restore(bundle: Bundle, device: torch.device, fold: bool) -> Restored:
     variants = bundle.variants("any", "auto", ("fp32", "fp16"))
     if not variants:
         raise BundleError("the baselines need a bundle with fp32 or fp16")
-    variant, architecture = (
-        variants[0],
-        from_json(Architecture, manifest.provenance["architecture"]),
-    )
+    variant = variants[0]
+    architecture = msgspec.convert(manifest.provenance["architecture"], Architecture)
     shared = len(variant.encoders) == 1
-    model = Blueprint(architecture, manifest.preprocessing, len(variant.heads), shared).build()
+    model = ModelConfig(architecture, manifest.preprocessing, len(variant.heads), shared).build()
     arrays = {name: torch.from_numpy(array) for name, array in bundle.arrays(variant).items()}
     for index, (encoder, name) in enumerate(zip(model.encoders, variant.encoders, strict=True)):
         _fill(encoder, _weights(bundle.file(name)), fold)

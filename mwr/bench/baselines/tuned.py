@@ -7,10 +7,10 @@ import torch
 import torch._inductor.config
 from torch import Tensor
 
-from mwr.arrays import Array
 from mwr.bench.baselines.restored import Restored
+from mwr.data.images import Pixels
 from mwr.errors import BackendError, first_line
-from mwr.images import Pixels
+from mwr.method.arrays import Array
 from mwr.runtime.backends.interface import Rows
 from mwr.runtime.batch_walk import Walker
 
@@ -39,7 +39,7 @@ class _Graphed:
 
 class Tuned:
     def __init__(self, restored: Restored, compile: bool) -> None:
-        self.restored, method = restored, restored.manifest.method
+        self.restored = restored
         self.encoders: list[Any] = list(
             restored.model.encoders.to(memory_format=torch.channels_last)
         )
@@ -54,13 +54,6 @@ class Tuned:
             self.encoders = [torch.compile(encoder) for encoder in self.encoders]
             self.method = "channels-last, torch.compile"
         self.walker = Walker(restored.manifest, restored.arrays["ranks"].cpu().numpy())
-        self.shapes = [
-            torch.tensor(
-                [method.scale.middle_and_half(w.lower, w.upper) for w in regressor.windows],
-                device=restored.device,
-            ).T
-            for regressor in method.regressors
-        ]
 
     @torch.no_grad()
     def __call__(self, images: Pixels) -> list[int]:
@@ -94,7 +87,6 @@ class Tuned:
         return features
 
     def _table(self, index: int, features: Tensor) -> Array:
-        scale, (middle, half) = self.restored.manifest.method.scale, self.shapes[index]
-        place = self.restored.rho(index, features) * half + middle
-        table: Array = (place.exp() - scale.offset if scale.geometric else place).cpu().numpy()
+        rho = self.restored.rho(index, features).cpu().numpy()
+        table: Array = self.restored.manifest.method.estimate(index, rho)
         return table

@@ -2,10 +2,10 @@
 
 import logging
 
+from mwr.bundle.reader import Bundle
 from mwr.errors import BackendError, MissingExtraError
 from mwr.runtime.backends.interface import Backend, NoGpuError
-from mwr.runtime.bundle import Bundle
-from mwr.runtime.options import RuntimeOptions
+from mwr.runtime.backends.options import RuntimeOptions
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from mwr.arrays import Array
+from mwr.bundle.manifest import Variant
+from mwr.data.images import Pixels
 from mwr.errors import BackendError
-from mwr.images import Pixels
+from mwr.method.arrays import Array
 from mwr.runtime.device_frames import DeviceArray, DeviceFrame
-from mwr.runtime.manifest import Variant
 
 Batch = Pixels | Sequence[Pixels] | Sequence[DeviceFrame]
 Rows = Sequence[int] | Array
@@ -32,13 +32,15 @@ def not_finite() -> BackendError:
 
 @dataclass(frozen=True)
 class Setup:
-    """What runs a bundle."""
+    """What runs a `Predictor`'s bundle. `model.setup` is one."""
 
     backend: str
     device: str
     precision: str
     hardware: str
+    """The name of the processor or of the GPU."""
     versions: dict[str, str]
+    """Of the libraries in use."""
 
     def __str__(self) -> str:
         return f"{self.backend} on {self.device} ({self.hardware}), {self.precision}"

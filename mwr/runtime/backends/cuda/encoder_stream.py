@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from mwr.arrays import Array, Arrays
+from mwr.bundle.manifest import Manifest
+from mwr.bundle.reader import head_constants
+from mwr.method.arrays import Array, Arrays
 from mwr.runtime.backends.cuda.layer import Cuda
 from mwr.runtime.backends.cuda.loader import Slot
 from mwr.runtime.backends.cuda.plan import EncoderPlan, Graph
 from mwr.runtime.backends.cuda.runner import Buffer, Runner
 from mwr.runtime.backends.interface import Part, Rows
-from mwr.runtime.bundle import head_constants
-from mwr.runtime.manifest import Manifest
 from mwr.runtime.probe import NEIGHBOURS, Outputs, joined
 
 _ALIGNMENT = 256

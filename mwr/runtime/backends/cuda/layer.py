@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from typing import Protocol
 
-from mwr.arrays import Array
+from mwr.data.images import Pixels
 from mwr.errors import BackendError
-from mwr.images import Pixels
+from mwr.method.arrays import Array
 
 
 class Cuda(Protocol):

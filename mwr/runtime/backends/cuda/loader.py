@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from mwr.images import Pixels
+from mwr.data.images import Pixels
 from mwr.runtime.backends.cuda.layer import Cuda
 from mwr.runtime.backends.cuda.runner import Buffer
 from mwr.runtime.backends.interface import Batch

@@ -3,15 +3,15 @@
 import logging
 from dataclasses import replace
 
+from mwr.bundle.manifest import Variant
+from mwr.bundle.reader import Bundle
 from mwr.errors import BackendError
 from mwr.runtime.backends.cuda.layer import Cuda, version_text
 from mwr.runtime.backends.cuda.pipeline import Pipeline, release, unload
 from mwr.runtime.backends.cuda.plan import engine_sizes
 from mwr.runtime.backends.cuda.runner import Runner
 from mwr.runtime.backends.interface import Setup
-from mwr.runtime.bundle import Bundle
-from mwr.runtime.manifest import Variant
-from mwr.runtime.options import RuntimeOptions
+from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.probe import ProbeError
 
 log = logging.getLogger(__name__)

@@ -11,9 +11,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 
-from mwr.arrays import Array
+from mwr.bundle.manifest import Variant
+from mwr.bundle.reader import Bundle
+from mwr.data.images import Pixels
 from mwr.errors import BackendError
-from mwr.images import Pixels
+from mwr.method.arrays import Array
 from mwr.progress import progress
 from mwr.runtime.backends.cuda.encoder_stream import EncoderStream, results_of
 from mwr.runtime.backends.cuda.layer import Cuda
@@ -22,10 +24,8 @@ from mwr.runtime.backends.cuda.plan import plan_encoders
 from mwr.runtime.backends.cuda.probing import probe_stream
 from mwr.runtime.backends.cuda.runner import Runner
 from mwr.runtime.backends.interface import Batch, Part, Rows, Setup
-from mwr.runtime.bundle import Bundle
+from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.device_frames import DeviceArray, DeviceFrame
-from mwr.runtime.manifest import Variant
-from mwr.runtime.options import RuntimeOptions
 from mwr.runtime.probe import NEIGHBOURS, Outputs, Probe
 
 # One batch is on the device while the host works on the other. More would only wait.

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from mwr.bundle.manifest import Variant
+from mwr.bundle.reader import Bundle
 from mwr.files import checksum
-from mwr.runtime.bundle import Bundle
-from mwr.runtime.manifest import Variant
 
 GATHER = Path(__file__).with_name("gather.onnx")
 """Copies the rows `rows` of `frames` to `gathered`. `mwr.export.gather_graph` writes it."""

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mwr.arrays import Array
-from mwr.images import Pixels
+from mwr.data.images import Pixels
+from mwr.method.arrays import Array
 from mwr.runtime.backends.cuda.encoder_stream import EncoderStream, Pass
 from mwr.runtime.backends.cuda.loader import Slot
 from mwr.runtime.probe import FEATURES, Outputs, Probe, joined

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from mwr.arrays import Array
+from mwr.data.images import Pixels
 from mwr.errors import BackendError, first_line, require
-from mwr.images import Pixels
+from mwr.method.arrays import Array
 from mwr.runtime.backends.interface import NoGpuError
 
 _NON_BLOCKING = 1

@@ -7,6 +7,7 @@ from contextlib import closing, redirect_stdout
 from functools import partial
 from typing import Any
 
+from mwr.bundle.reader import Bundle
 from mwr.errors import BackendError, first_line
 from mwr.runtime.backends.cuda.layer import Cuda, open_cuda
 from mwr.runtime.backends.cuda.opening import open_pipeline
@@ -14,8 +15,7 @@ from mwr.runtime.backends.cuda.plan import Graph
 from mwr.runtime.backends.cuda.runner import Buffer
 from mwr.runtime.backends.interface import Backend
 from mwr.runtime.backends.onnxruntime.package import CUDA_PROVIDER, import_cuda_build
-from mwr.runtime.bundle import Bundle
-from mwr.runtime.options import RuntimeOptions
+from mwr.runtime.backends.options import RuntimeOptions
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from mwr.arrays import Array, Arrays
 from mwr.errors import require
+from mwr.method.arrays import Array, Arrays
+from mwr.method.walk import Method
 from mwr.runtime.backends.onnxruntime.search import NeighbourSearch
-from mwr.walk import Method
 
 # Field numbers of onnx.proto. Importing the onnx package for them would slow every start.
 _GRAPH, _INITIALIZER, _DATA_TYPE, _NAME, _RAW_DATA = 7, 5, 2, 8, 9
@@ -57,14 +57,12 @@ class _Head:
         self.floor, self.last = -weights["second_bias"], weights["last"]
         self.bias = float(weights["last_bias"][0] + self.last @ weights["second_bias"])
         self.window_terms, self.zeros = window_terms, np.zeros(hidden, np.float32)
-        self.scale, windows = method.scale, method.regressors[index].windows
-        self.shapes = [self.scale.middle_and_half(each.lower, each.upper) for each in windows]
+        self.method, self.index = method, index
 
     def estimate(self, own_term: Array, column: int) -> float:
         hidden = self.second @ np.maximum(own_term + self.window_terms[column], self.zeros)
         rho = math.tanh(float(np.maximum(hidden.ravel(), self.floor).dot(self.last)) + self.bias)
-        middle, half = self.shapes[column]
-        return self.scale.rank(rho * half + middle)
+        return float(self.method.estimate(self.index, rho, column))
 
 
 class _Row(Sequence[float]):
@@ -75,7 +73,7 @@ class _Row(Sequence[float]):
         self._known: dict[int, float] = {}
 
     def __len__(self) -> int:
-        return len(self._head.shapes)
+        return len(self._head.window_terms)
 
     def __getitem__(self, column: Any) -> Any:
         if column not in self._known:

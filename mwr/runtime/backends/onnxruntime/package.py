@@ -5,6 +5,8 @@ from typing import Any
 from mwr.errors import BackendError, MissingExtraError, is_installed, require
 
 CUDA_PROVIDER = "CUDAExecutionProvider"
+NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
+"""Set to 1 before ONNX Runtime is imported, this variable stops its reports to Microsoft."""
 
 
 def _reinstall(extra: str) -> str:

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from mwr.arrays import Array
+from mwr.method.arrays import Array
 from mwr.runtime.backends.interface import not_finite
 
 _AXES, _SAMPLE, _REFINEMENTS = 8, 1000, 3

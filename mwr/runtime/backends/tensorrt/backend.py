@@ -4,17 +4,17 @@ import logging
 from contextlib import closing
 from importlib.util import find_spec
 
+from mwr.bundle.manifest import Variant
+from mwr.bundle.reader import Bundle
 from mwr.errors import BackendError, MissingExtraError, is_installed
 from mwr.runtime.backends.cuda.layer import Cuda, open_cuda
 from mwr.runtime.backends.cuda.opening import open_pipeline
 from mwr.runtime.backends.interface import Backend
+from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.backends.tensorrt.builder import build_settings
 from mwr.runtime.backends.tensorrt.cache import EngineCache
 from mwr.runtime.backends.tensorrt.library import Library, module_name
 from mwr.runtime.backends.tensorrt.runner import TensorRtRunner
-from mwr.runtime.bundle import Bundle
-from mwr.runtime.manifest import Variant
-from mwr.runtime.options import RuntimeOptions
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from mwr.errors import BackendError
-from mwr.files import PathLike, staged_file
+from mwr.files import PathLike, atomic_file
 from mwr.runtime.backends.cuda.plan import Graph
 from mwr.runtime.backends.tensorrt.builder import BuildSettings
 from mwr.runtime.backends.tensorrt.library import Library
@@ -39,7 +39,7 @@ class EngineCache:
         digest = hashlib.sha256(data).hexdigest().encode()
         try:
             for place, content in ((path, data), (path.with_suffix(".sha256"), digest)):
-                with staged_file(place) as scratch:
+                with atomic_file(place) as scratch:
                     scratch.write_bytes(content)
         except OSError as error:
             raise BackendError(

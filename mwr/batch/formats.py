@@ -1,0 +1,122 @@
+"""Rows as JSON lines, as CSV, as a table for the terminal, or as Parquet."""
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from mwr.batch.rows import Row
+from mwr.bundle.manifest import Manifest
+from mwr.data.text import FORMULA_STARTS, cell, printable, table
+from mwr.errors import require
+from mwr.files import atomic_file
+
+FORMATS = ("table", "csv", "jsonl", "parquet")
+CSV_COLUMNS = (
+    *("source", "frame", "faces", "face", "rank", "label", "value", "low", "high"),
+    *("x", "y", "width", "height", "initial_rank", "global_rank", "converged", "error"),
+)
+_ROWS_IN_GROUP = 50_000
+
+Write = Callable[[Sequence[Row]], None]
+
+
+def _flat(row: Row) -> Row:
+    parts = {"interval": ("low", "high"), "box": ("x", "y", "width", "height")}
+    return row | {
+        name: value
+        for key, names in parts.items()
+        for name, value in zip(names, row.get(key, ()), strict=False)
+    }
+
+
+def stored_source(source: str, kind: str) -> str:
+    """A name as the format holds it. In CSV it is no formula, and is still the file's path."""
+    if kind == "jsonl":
+        return source
+    source = source.encode(errors="backslashreplace").decode()
+    return f"./{source}" if kind == "csv" and source.startswith(FORMULA_STARTS) else source
+
+
+def _csv_line(row: Row) -> str:
+    cells = _flat(row) | {"source": stored_source(row["source"], "csv")}
+    for key in cells.keys() & {"label", "error"}:
+        cells[key] = "'" * cells[key].startswith(FORMULA_STARTS) + printable(cells[key])
+    line = io.StringIO()
+    csv.writer(line).writerow(cells.get(column, "") for column in CSV_COLUMNS)
+    return line.getvalue()
+
+
+class _Table:
+    """Its columns have fixed widths and the name comes last, so rows can appear one by one."""
+
+    def __init__(self, manifest: Manifest, faces: bool) -> None:
+        label = max(map(len, ("label", *manifest.classes)))
+        self.widths = {"rank": 5, "value": 8} | ({"label": label} if manifest.classes else {})
+        self.widths |= {"interval": 9} if manifest.intervals else {}
+        self.widths |= {"box": 19} if faces else {}
+
+    def __call__(self, row: Row) -> str:
+        shown = dict(row)
+        for key, mark in (("interval", "-"), ("box", ",")):
+            if not isinstance(row.get(key, ""), str):
+                shown[key] = mark.join(map(str, row[key]))
+        line = "".join(f"{cell(shown.get(key, '-')):>{w}}  " for key, w in self.widths.items())
+        line += printable(row["source"]) + (f", frame {row['frame']}" if "frame" in row else "")
+        if problem := row.get("error", "no face found" * (row.get("faces") == 0)):
+            line += f": {printable(problem)}"
+        if steps := row.get("trace"):
+            line += "\n" + table(list(steps[0]), [list(step.values()) for step in steps])
+        return line + "\n"
+
+
+def text_writer(file: TextIO, kind: str, manifest: Manifest, faces: bool, header: bool) -> Write:
+    line: Callable[[Row], str] = _csv_line if kind == "csv" else _json_line
+    if kind == "table":
+        line = _Table(manifest, faces)
+    if header and kind != "jsonl":
+        columns = CSV_COLUMNS if kind == "csv" else ("source", *_Table(manifest, faces).widths)
+        file.write(line({name: name for name in columns}))
+
+    def write(rows: Sequence[Row]) -> None:
+        file.write("".join(map(line, rows)))
+        file.flush()
+
+    return write
+
+
+def _json_line(row: Row) -> str:
+    return json.dumps(row) + "\n"
+
+
+def arrow_table(rows: Sequence[Row]) -> Any:
+    """Every column is there, and is null where it does not apply."""
+    pa = require("pyarrow", "ray")
+    text, whole, real = pa.string(), pa.int32(), pa.float64()
+    step = {"regressor": text, **dict.fromkeys(("step", "start", "lower", "upper"), whole)}
+    step |= {"rho": real, "estimate": real, "rank": whole}
+    columns = {"source": text, **dict.fromkeys(("frame", "faces", "face", "rank"), whole)}
+    columns |= {"value": real, "initial_rank": whole, "global_rank": whole}
+    columns |= {"converged": pa.bool_(), "label": text, "error": text}
+    columns |= dict.fromkeys(("interval", "box", "neighbours"), pa.list_(whole))
+    columns["trace"] = pa.list_(pa.struct(step))
+    stored = [row | {"source": stored_source(row["source"], "parquet")} for row in rows]
+    return pa.Table.from_pylist(stored, pa.schema(columns))
+
+
+@contextmanager
+def parquet_writer(path: Path) -> Iterator[Write]:
+    parquet, waiting = require("pyarrow.parquet", "ray"), list[Row]()
+    with atomic_file(path) as scratch, parquet.ParquetWriter(scratch, arrow_table([]).schema) as to:
+
+        def write(rows: Sequence[Row]) -> None:
+            waiting.extend(rows)
+            if len(waiting) >= _ROWS_IN_GROUP:
+                to.write_table(arrow_table(waiting))
+                waiting.clear()
+
+        yield write
+        to.write_table(arrow_table(waiting))

@@ -1,0 +1,63 @@
+"""Join a Ray cluster, or start one that keeps to this machine."""
+
+import ipaddress
+import logging
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from unittest import mock
+
+from mwr.errors import BackendError, first_line, require
+
+log = logging.getLogger(__name__)
+
+# Despite its name, a 0 here binds a cluster to loopback on any system. Ray reads it on import.
+_MULTI_NODE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+
+
+@contextmanager
+def connect(address: str) -> Iterator[None]:
+    """Join the cluster at `address`, or with "local" start one. An app's own connection stays."""
+    with ExitStack() as connection:
+        with ExitStack() as start_up:
+            if address == "local":
+                environment = _local_environment(connection.enter_context(socket.socket()))
+                start_up.enter_context(mock.patch.dict(os.environ, environment))
+            ray = require("ray", "ray")
+            if not ray.is_initialized():
+                connection.callback(ray.shutdown)
+                start_up.enter_context(redirect_stdout(sys.stderr))
+                _start(address)
+        yield
+
+
+def _local_environment(dead_end: socket.socket) -> dict[str, str]:
+    """What Ray's processes inherit.
+
+    Even with usage reports off, one of them asks cloud providers' metadata addresses about the
+    machine, and no option stops it. So their HTTP proxy is a port that we hold and never open.
+    """
+    dead_end.bind(("127.0.0.1", 0))
+    return {
+        _MULTI_NODE: "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "http_proxy": f"http://127.0.0.1:{dead_end.getsockname()[1]}",
+        "no_proxy": "127.0.0.1,localhost",
+    }
+
+
+def _start(address: str) -> None:
+    ray, local = require("ray", "ray"), address == "local"
+    options = {"include_dashboard": False} if local else {}
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise BackendError(f"no Ray cluster at {address}: {first_line(error)}") from error
+    if local and not ipaddress.ip_address(ray.util.get_node_ip_address()).is_loopback:
+        log.warning(
+            "The local Ray cluster can be reached from the network, since Ray was already "
+            "imported: set %s=0 before that import",
+            _MULTI_NODE,
+        )

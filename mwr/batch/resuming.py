@@ -1,0 +1,72 @@
+"""What a killed job has done, read from its own file of results."""
+
+import csv
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from mwr.batch.formats import CSV_COLUMNS, stored_source
+from mwr.batch.rows import Row
+from mwr.batch.sources import Item
+from mwr.errors import InputError
+
+_STARTS = {"jsonl": b'{"source": "', "csv": ",".join(CSV_COLUMNS).encode() + b"\r\n"}
+
+
+@dataclass
+class Done:
+    kind: str
+    pictures: Counter[tuple[str, int | None]] = field(default_factory=Counter)
+    errors: int = 0
+    length: int = 0
+    """The bytes that hold every row of those pictures. What follows is part of a picture."""
+
+    def skip(self, items: Iterable[Item]) -> Iterator[Item]:
+        left = self.pictures.copy()
+        for item in items:
+            key = stored_source(item.source, self.kind), item.frame
+            if left[key]:
+                left[key] -= 1
+            else:
+                yield item
+
+
+def read_done(path: Path, kind: str, faces: bool) -> Done:
+    done = Done(kind)
+    with path.open("rb") as file:
+        try:
+            if not _STARTS[kind].startswith(file.read(len(_STARTS[kind]))):
+                raise ValueError("another start")
+            for row in _rows(file, kind):
+                if "error" not in row and "rank" not in row and "faces" not in row:
+                    raise ValueError("no result")
+                if "error" not in row and ("faces" in row) != faces:
+                    raise InputError(f"{path} was begun with{'out' * faces} --faces: do the same")
+                if int(row.get("face", 0)) + 1 >= int(row.get("faces", 0)):
+                    done.pictures[row["source"], int(row["frame"]) if "frame" in row else None] += 1
+                    done.errors += "error" in row
+                    done.length = file.tell()
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, csv.Error) as error:
+            raise InputError(
+                f"{path} does not hold {kind} results of mwr predict: choose another --out"
+            ) from error
+    return done
+
+
+def _rows(file: BinaryIO, kind: str) -> Iterator[Row]:
+    file.seek(0)
+    lines = (line.decode() for line in iter(file.readline, b"") if line.endswith(b"\n"))
+    if kind == "jsonl":
+        yield from map(json.loads, lines)
+        return
+    try:
+        for row in csv.DictReader(lines, strict=True):
+            yield {name: value for name, value in row.items() if value or name == "source"}
+    except csv.Error:
+        if file.read(1):  # At the very end it is a name with a line break, cut by the kill.
+            raise

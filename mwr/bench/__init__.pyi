@@ -1,0 +1,3 @@
+from .accuracy.evaluation import evaluate as evaluate
+from .checking import check as check
+from .speed.benchmark import bench as bench

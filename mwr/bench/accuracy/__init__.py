@@ -1,0 +1,1 @@
+"""How right a bundle is: scores on a label list, and pictures of its errors."""

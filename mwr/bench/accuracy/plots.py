@@ -1,0 +1,129 @@
+"""Figures of errors and walks. They use no window and none of pyplot's state."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from mwr.bench.accuracy.scores import Case
+from mwr.data.text import printable
+from mwr.method.arrays import Array
+from mwr.method.walk import Method
+
+
+def _figure(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 4)
+) -> tuple[Figure, Any]:
+    figure = Figure(figsize=size, layout="constrained")
+    return figure, figure.subplots(rows, columns)
+
+
+def _label(axes: Any, x: str, y: str) -> None:
+    axes.set(xlabel=x, ylabel=y)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.grid(alpha=0.3)
+
+
+def error_by_rank(cases: Sequence[Case]) -> Figure:
+    figure, (top, bottom) = _figure(2, size=(7, 5))
+    truth, errors = np.array([(case.sample.rank, case.error) for case in cases]).T
+    ranks, counts = np.unique(truth, return_counts=True)
+    top.plot(ranks, [np.abs(errors[truth == r]).mean() for r in ranks], ".-", label="MAE")
+    top.plot(ranks, [errors[truth == r].mean() for r in ranks], ".-", label="mean error")
+    top.legend()
+    bottom.sharex(top)
+    bottom.bar(ranks, counts, 0.8 * min(np.diff(ranks), default=1), color="grey")
+    _label(top, "", "ranks")
+    _label(bottom, "true rank", "images")
+    return figure
+
+
+def cumulative_score(cases: Sequence[Case], method: Method) -> Figure:
+    figure, axes = _figure()
+    found = np.array(
+        [(p.initial_rank, p.global_rank, p.rank) for p in (c.prediction for c in cases)]
+    )
+    sizes = np.abs(found - [[case.sample.rank] for case in cases]).T
+    limits = np.arange(0, max(np.percentile(sizes, 98), 2 * method.rank_step) + 1, method.rank_step)
+    for name, own in zip(
+        ("initial", "global", "local")[: 1 + len(method.stages)], sizes, strict=False
+    ):
+        axes.plot(limits, 100 * (own[:, None] <= limits).mean(0), ".-", label=name)
+    _label(axes, "tolerance", "images within it (%)")
+    axes.legend()
+    return figure
+
+
+def _way(case: Case, stage: int, steps: int) -> list[int]:
+    """The rank before a stage and after each step. A walk that has settled stays where it is."""
+    found = case.prediction
+    way = [found.global_rank if stage else found.initial_rank]
+    after = {s.step: s.rank for s in found.trace or [] if (s.regressor != "global") == stage}
+    for step in range(1, steps + 1):
+        way.append(after.get(step, way[-1]))
+    return way
+
+
+def by_step(cases: Sequence[Case], method: Method) -> Figure:
+    figure, (left, right) = _figure(1, 2, (9, 3.6))
+    for stage, (_, steps) in enumerate(method.stages):
+        ways, name = (
+            np.array([_way(case, stage, steps) for case in cases]),
+            ("global", "local")[stage],
+        )
+        left.plot(np.abs(ways - [[case.sample.rank] for case in cases]).mean(0), ".-", label=name)
+        right.plot(range(1, steps + 1), 100 * (np.diff(ways) == 0).mean(0), ".-", label=name)
+    _label(left, "step", "MAE")
+    _label(right, "step", "walks settled (%)")
+    left.legend()
+    return figure
+
+
+def feature_space(references: Array, ranks: Array, method: Method, case: Case) -> Figure:
+    figure, axes = _figure(size=(7, 5.5))
+    centred = references - references.mean(0)
+    points = centred @ np.linalg.eigh(centred.T @ centred)[1][:, [-1, -2 % centred.shape[1]]]
+    figure.colorbar(axes.scatter(*points.T, c=ranks, s=6, alpha=0.6), label="rank")
+    start = points[case.prediction.neighbours].mean(0)
+    axes.plot(*start, "r*", markersize=16, label="the image, at the mean of its neighbours")
+    windows = {(window.lower, window.upper): window for window in method.regressors[0].windows}
+    for step in [s for s in case.prediction.trace or [] if s.regressor == "global"][:5]:
+        window = windows[step.lower, step.upper]
+        ends = points[[window.lower_reference.index, window.upper_reference.index]]
+        label = f"step {step.step}: references {step.lower} and {step.upper}, to {step.rank}"
+        axes.plot(*ends.T, "o-", markeredgecolor="black", label=label)
+    axes.set(xticks=[], yticks=[], title="The references on their two principal axes")
+    axes.legend(fontsize=8)
+    return figure
+
+
+def walk(case: Case) -> Figure:
+    trace = case.prediction.trace or []
+    figure, axes = _figure(size=(7, 1.6 + 0.4 * len(trace)))
+    rows = range(len(trace))
+    lower, upper = [step.lower for step in trace], [step.upper for step in trace]
+    axes.hlines(rows, lower, upper, "lightsteelblue", linewidth=12, label="window")
+    axes.plot([step.start for step in trace], rows, "o", color="grey", label="start")
+    axes.plot([step.estimate for step in trace], rows, "D", color="tab:red", label="estimate")
+    axes.axvline(case.sample.rank, color="tab:green", linestyle="--", label="true rank")
+    axes.set_yticks(rows, [f"{s.regressor}, step {s.step}, rho {s.rho:+.2f}" for s in trace])
+    axes.set_ylim(len(trace) - 0.5, -0.5)
+    _label(axes, "rank", "")
+    figure.legend(loc="outside upper center", ncols=4)
+    return figure
+
+
+def worst(cases: Sequence[Case]) -> Figure:
+    figure, grid = _figure(3, 6, (11, 6.5))
+    for axes in grid.flat:
+        axes.axis("off")
+    for axes, case in zip(grid.flat, sorted(cases, key=lambda c: -abs(c.error)), strict=False):
+        image = case.sample.load()
+        image.thumbnail((200, 200))
+        axes.imshow(image)
+        name = printable(case.sample.name)[-26:].encode("ascii", "backslashreplace").decode()
+        title = f"{case.sample.rank}, ranked {case.prediction.rank}\n{name}"
+        axes.set_title(title, fontsize=7, parse_math=False)
+    return figure

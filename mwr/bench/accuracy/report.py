@@ -1,0 +1,51 @@
+"""The folder of pictures that `mwr eval --report` writes."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mwr.bench.accuracy import plots
+from mwr.bench.accuracy.scores import Case
+from mwr.bundle.reader import Bundle
+from mwr.errors import InputError
+from mwr.files import atomic_folder
+
+_SCORES = "scores.json"
+_PICTURES = ("error-by-rank", "cumulative-score", "steps", "features", "walk", "worst")
+
+
+def check_folder(folder: Path) -> None:
+    """Only an earlier report may be replaced."""
+    own = {_SCORES, *(f"{name}.png" for name in _PICTURES)}
+    found = {path.name for path in folder.iterdir()} - {".DS_Store"} if folder.is_dir() else set()
+    if folder.is_file() or found not in (set(), own):
+        raise InputError(f"{folder} holds something other than a report: choose another --report")
+
+
+def write_report(
+    folder: Path, bundle: Bundle, cases: Sequence[Case], result: dict[str, Any]
+) -> None:
+    method = bundle.manifest.method
+    arrays = bundle.arrays(bundle.manifest.variants[0])
+    # The walk that gained most, among those that settled.
+    shown = max(
+        cases,
+        key=lambda c: (
+            c.prediction.converged,
+            abs(c.prediction.initial_rank - c.sample.rank) - 2 * abs(c.error),
+        ),
+    )
+    figures = (
+        plots.error_by_rank(cases),
+        plots.cumulative_score(cases, method),
+        plots.by_step(cases, method),
+        plots.feature_space(arrays["references"], arrays["ranks"], method, shown),
+        plots.walk(shown),
+        plots.worst(cases),
+    )
+    with atomic_folder(folder) as scratch:
+        for name, figure in zip(_PICTURES, figures, strict=True):
+            figure.savefig(scratch / f"{name}.png", dpi=110)
+        (scratch / _SCORES).write_text(json.dumps(result, indent=1) + "\n")
+        check_folder(folder)

@@ -1,0 +1,39 @@
+"""The result of `evaluate`, for reading."""
+
+from typing import Any
+
+from mwr.data.text import table
+
+_NAMES = {
+    "mae": "MAE",
+    "mse": "MSE",
+    "cs": "CS5 %",
+    "accuracy": "exact %",
+    "one_off": "one-off %",
+    "epsilon_error": "eps-error",
+    "coverage": "covered %",
+    "interval_width": "width",
+    "mae_interval": "MAE, 95%",
+}
+
+
+def _scores(title: str, parts: dict[str, dict[str, Any]]) -> str:
+    keys = list(next(iter(parts.values())))
+    header = [_NAMES.get(key, f"{key.upper()} %" if key.startswith("cs") else key) for key in keys]
+    rows = [
+        [name, *("{:.2f}-{:.2f}".format(*own[k]) if k == "mae_interval" else own[k] for k in keys)]
+        for name, own in parts.items()
+    ]
+    return table([title, *header], rows)
+
+
+def evaluation_text(result: dict[str, Any]) -> str:
+    notes = [f"{result['converged']:.1f}% of the walks settled."]
+    if "coverage" in result:
+        notes.append(
+            "Intervals cover {coverage:.1f}%, and are {interval_width:.1f} wide.".format(**result)
+        )
+    if "no_face" in result:
+        notes.append(f"Images with no face, which are not scored: {result['no_face']}.")
+    parts = [_scores(column, own) for column, own in result["by"].items()]
+    return "\n\n".join([_scores("stage", result["stages"]), " ".join(notes), *parts])

@@ -1,0 +1,1 @@
+"""How fast a bundle is, and how much memory it takes."""

@@ -1,0 +1,1 @@
+from .manifest import Variant as Variant

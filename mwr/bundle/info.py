@@ -1,0 +1,27 @@
+"""What a bundle holds, in a few figures."""
+
+from typing import Any
+
+import msgspec
+
+from mwr.bundle.reader import Bundle
+
+
+def bundle_info(bundle: Bundle) -> dict[str, Any]:
+    bundle.verify()
+    manifest = bundle.manifest
+    method, variant = manifest.method, manifest.variants[0]
+    return {
+        "format_version": manifest.format_version,
+        "ranks": method.ranks,
+        "classes": manifest.classes,
+        "groups": [regressor.group for regressor in method.regressors[1:]],
+        "windows": sum(len(regressor.windows) for regressor in method.regressors),
+        "encoders": len(variant.encoders),
+        "references": len(bundle.arrays(variant)["ranks"]),
+        "precisions": manifest.precisions,
+        "interval_coverage": manifest.intervals and manifest.intervals.coverage,
+        "megabytes": sum(bundle.file(name).stat().st_size for name in manifest.checksums) / 1e6,
+        "preprocessing": msgspec.structs.asdict(manifest.preprocessing),
+        "provenance": manifest.provenance,
+    }

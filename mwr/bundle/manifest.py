@@ -1,0 +1,100 @@
+"""What a bundle says about itself. docs/bundle.md describes the format."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from mwr.data.preprocessing import Preprocessing
+from mwr.files import write_json
+from mwr.method.arrays import Array
+from mwr.method.walk import Method
+from mwr.method.windows import Span
+
+BUNDLE_FORMAT = 1
+MANIFEST = "manifest.json"
+PRECISIONS = ("fp32", "fp16", "int8")
+
+
+class Variant(Struct, frozen=True, forbid_unknown_fields=True):
+    """The files of a bundle that make up the model in one precision."""
+
+    precision: str
+    device: str
+    """`any`, or `cpu` or `cuda` for the two forms of INT8."""
+    encoders: tuple[str, ...]
+    heads: tuple[str, ...]
+    references: str
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (*self.encoders, *self.heads, self.references)
+
+
+class Intervals(Struct, frozen=True, forbid_unknown_fields=True):
+    coverage: float
+    images: int
+    half_widths: tuple[float, ...]
+    """One for each integer from the least rank to the greatest."""
+
+    def around(self, value: float, rank: int, method: Method) -> Span:
+        """The ranks within the half-width of `value`. They always include `rank`."""
+        (lowest, highest), step = method.ranks, method.rank_step
+        half = self.half_widths[rank - lowest]
+        low = lowest + math.ceil((value - half - lowest) / step) * step
+        high = lowest + math.floor((value + half - lowest) / step) * step
+        return max(lowest, min(low, rank)), min(highest, max(high, rank))
+
+    def around_each(self, values: Array, ranks: Array, method: Method) -> Array:
+        """`around` for a batch, as an array of shape (N, 2)."""
+        (lowest, highest), step = method.ranks, method.rank_step
+        half = np.take(self.half_widths, ranks - lowest)
+        low = lowest + np.ceil((values - half - lowest) / step) * step
+        high = lowest + np.floor((values + half - lowest) / step) * step
+        ends: Array = np.stack([np.minimum(low, ranks), np.maximum(high, ranks)], axis=1)
+        return ends.astype(np.int64).clip(lowest, highest)
+
+
+class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
+    format_version: int
+    method: Method
+    preprocessing: Preprocessing
+    features: int
+    """The length of an encoder's output."""
+    classes: tuple[str, ...]
+    variants: tuple[Variant, ...]
+    intervals: Intervals | None
+    provenance: dict[str, Any]
+    checksums: dict[str, str]
+
+    def __post_init__(self) -> None:
+        lowest, highest = self.method.ranks
+        encoders = [regressor.encoder for regressor in self.method.regressors]
+        if encoders not in ([0] * len(encoders), list(range(len(encoders)))):
+            raise ValueError("the regressors must share one encoder, or each have its own")
+        if not self.variants or not all(
+            variant.precision in PRECISIONS
+            and (len(variant.encoders), len(variant.heads)) == (max(encoders) + 1, len(encoders))
+            and set(variant.files) <= set(self.checksums)
+            for variant in self.variants
+        ):
+            raise ValueError("the graphs do not match the regressors")
+        if any(name.startswith(".") or set(name) & set("/\\:") for name in self.checksums):
+            raise ValueError("a file lies outside the bundle")
+        if self.classes and not 0 <= lowest <= highest < len(self.classes):
+            raise ValueError("the classes do not match the ranks")
+        if self.intervals and len(self.intervals.half_widths) != highest - lowest + 1:
+            raise ValueError("the intervals do not match the ranks")
+
+    @property
+    def precisions(self) -> list[str]:
+        return list(dict.fromkeys(variant.precision for variant in self.variants))
+
+    def heads_on(self, encoder: int) -> list[int]:
+        return [i for i, each in enumerate(self.method.regressors) if each.encoder == encoder]
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_json(folder / MANIFEST, manifest)

@@ -1,0 +1,88 @@
+"""A bundle on disk: its manifest, and its files, each held to its checksum."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from mwr.bundle.manifest import BUNDLE_FORMAT, MANIFEST, PRECISIONS, Manifest, Variant
+from mwr.errors import BundleError, InputError, first_line
+from mwr.files import PathLike, checksum
+from mwr.method.arrays import Arrays
+
+_AGAIN = "copy the bundle again, or export it again"
+
+
+class Bundle:
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).absolute()
+        self.manifest = _read_manifest(Path(path))
+        self._verified: set[str] = set()
+
+    def file(self, name: str) -> Path:
+        path = self.path / name
+        if name not in self._verified:
+            if not path.is_file():
+                raise BundleError(f"{path} is missing: {_AGAIN}")
+            if checksum(path) != self.manifest.checksums[name]:
+                raise BundleError(f"{path} is damaged, its checksum differs: {_AGAIN}")
+            self._verified.add(name)
+        return path
+
+    def verify(self) -> None:
+        for name in self.manifest.checksums:
+            self.file(name)
+
+    def arrays(self, variant: Variant) -> Arrays:
+        """The references, the window terms and the probe."""
+        with np.load(self.file(variant.references), allow_pickle=False) as stored:
+            return dict(stored)
+
+    def variants(self, device: str, precision: str, fastest: Sequence[str]) -> list[Variant]:
+        """Those that suit a backend, which runs the precisions in `fastest`, in that order."""
+        self.check_precision(precision)
+        return [
+            variant
+            for wanted in fastest
+            for variant in self.manifest.variants
+            if variant.precision == wanted
+            and precision in ("auto", wanted)
+            and variant.device in ("any", device)
+        ]
+
+    def check_precision(self, precision: str) -> None:
+        if precision not in ("auto", *PRECISIONS):
+            raise InputError(f"the precision is auto, {', '.join(PRECISIONS)}, not '{precision}'")
+        if precision not in ("auto", *self.manifest.precisions):
+            raise BundleError(
+                f"{self.path} holds {' and '.join(self.manifest.precisions)} only: "
+                f"export it with --precision {precision}"
+            )
+
+
+def head_constants(arrays: Arrays, regressor: int) -> Arrays:
+    """A head graph's inputs other than the features. The global head also finds the neighbours."""
+    constants = {"window_terms": arrays[f"window_terms_{regressor}"]}
+    if not regressor:
+        constants |= {name: arrays[name] for name in ("references", "half_norms")}
+    return constants
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not folder.exists():
+        raise BundleError(f"the bundle {folder} does not exist")
+    if not path.is_file():
+        raise BundleError(f"{folder} is not a bundle, a folder with {MANIFEST}: run mwr export")
+    try:
+        data = json.loads(path.read_bytes())
+        if data["format_version"] > BUNDLE_FORMAT:
+            raise BundleError(
+                f"{folder} has format {data['format_version']}, newer than this release reads "
+                f"({BUNDLE_FORMAT}): upgrade mwr-deploy"
+            )
+        return msgspec.convert(data, Manifest)
+    except (msgspec.ValidationError, ValueError, TypeError, KeyError) as error:
+        raise BundleError(f"{path} is damaged ({first_line(error)}): {_AGAIN}") from error

@@ -1,0 +1,237 @@
+"""Label lists: which image has which rank."""
+
+import csv
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from PIL import Image
+
+from mwr.data.images import images_under, load_image
+from mwr.data.sheets import column_key, read_table
+from mwr.errors import ImageError, InputError
+from mwr.files import PathLike
+
+_FILE_COLUMNS = ("filename", "file", "filepath", "path", "image", "imagepath", "imagename", "img")
+_RANK_COLUMNS = ("age", "rank", "label", "grade", "class")
+_PROBLEMS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class ListOptions:
+    """How to read a label list. The functions that read one also take these as keywords."""
+
+    images: PathLike | None = None
+    """The folder that file names start from. The default is the list's own."""
+    file_column: str | None = None
+    """The column of file names, if it has none of the usual names."""
+    rank_column: str | None = None
+    """The column of ranks, likewise."""
+    classes: tuple[str, ...] = ()
+    """Class names from least to greatest. They become the ranks 0, 1, 2 and so on."""
+    where: tuple[str, ...] = ()
+    """Conditions such as `fold=1,2` or `person!=3`. A row must meet them all."""
+
+
+def list_options(
+    base: ListOptions | None,
+    images: PathLike | None,
+    file_column: str | None,
+    rank_column: str | None,
+    where: str | Sequence[str],
+    classes: str | Sequence[str] = (),
+) -> ListOptions:
+    """A command's keywords, laid over `base`. A string is read as on the command line."""
+    base = base or ListOptions()
+    names = classes.split(",") if isinstance(classes, str) else classes
+    return ListOptions(
+        images or base.images,
+        file_column or base.file_column,
+        rank_column or base.rank_column,
+        tuple(filter(None, map(str.strip, names))) or base.classes,
+        ((where,) if where and isinstance(where, str) else tuple(where)) or base.where,
+    )
+
+
+@dataclass(frozen=True)
+class Sample:
+    path: Path
+    rank: int
+    row: int
+    name: str
+    """The file as the list gives it, without any absolute part."""
+    fields: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def load(self) -> Image.Image:
+        try:
+            return load_image(self.path)
+        except ImageError as error:
+            raise ImageError(f"row {self.row}, {self.path}: {error}") from error
+
+    def column(self, name: str) -> str:
+        return _cell(self.fields, name)
+
+
+def read_list(source: PathLike, options: ListOptions | None = None) -> list[Sample]:
+    """The samples of a list file, or of a folder with a subfolder for each rank."""
+    source, options = Path(source), options or ListOptions()
+    if not source.exists():
+        raise InputError(f"the list {source} does not exist")
+    if len({name.casefold() for name in options.classes}) < len(options.classes):
+        raise InputError(f"a class is named twice in {', '.join(options.classes)}")
+    if source.is_dir():
+        root, rows = source, _folder_rows(source, options)
+    else:
+        root, rows = Path(options.images or source.parent), _file_rows(source, options)
+    samples, problems = [], []
+    for number, name, rank, fields in rows:
+        if not all(_meets(fields, condition) for condition in options.where):
+            continue
+        try:
+            value = _parse_rank(rank, options.classes)
+            path, relative = _locate(name, fields.get("database", ""), root)
+            samples.append(Sample(path, value, number, relative, fields))
+        except InputError as error:
+            problems.append(f"row {number}: {error}")
+    if problems:
+        more = len(problems) - _PROBLEMS_SHOWN
+        lines = problems[:_PROBLEMS_SHOWN] + ([f"and {more} more rows"] if more > 0 else [])
+        raise InputError("\n  ".join([f"{source} cannot be used:", *lines]))
+    if not samples:
+        wanted = f" with {' and '.join(options.where)}" if options.where else ""
+        raise InputError(f"{source} lists no images{wanted}")
+    return samples
+
+
+def write_list(path: Path, samples: Sequence[Sample]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(["filename", "rank"])
+        writer.writerows((sample.path.as_posix(), sample.rank) for sample in samples)
+
+
+_Row = tuple[int, str, str, dict[str, str]]
+
+
+def _file_rows(source: Path, options: ListOptions) -> Iterator[_Row]:
+    files = [column_key(options.file_column)] if options.file_column else _FILE_COLUMNS
+    ranks = [column_key(options.rank_column)] if options.rank_column else _RANK_COLUMNS
+
+    def fit(cells: list[str]) -> int:
+        keys = {column_key(cell) for cell in cells}
+        return sum(not keys.isdisjoint(wanted) for wanted in (files, ranks))
+
+    header, rows = read_table(source, fit)
+    file_at = _find_column(source, header, files, "file")
+    rank_at = _find_column(source, header, ranks, "rank")
+    keys = [column_key(cell) for cell in header]
+    for number, cells in rows:
+        if any(cells[len(keys) :]):
+            raise InputError(
+                f"{source}, row {number}: {len(cells)} values under {len(keys)} columns; "
+                "quote any value that holds the delimiter"
+            )
+        cells += [""] * (len(keys) - len(cells))
+        yield number, cells[file_at], cells[rank_at], dict(zip(keys, cells, strict=False))
+
+
+def _find_column(source: Path, header: list[str], wanted: Sequence[str], what: str) -> int:
+    found = [index for index, cell in enumerate(header) if column_key(cell) in wanted]
+    if len(found) > 1:
+        names = " and ".join(f"'{header[index]}'" for index in found)
+        raise InputError(
+            f"{source}: the {what} column is ambiguous, the header has {names}. "
+            f"Choose with --{what}-column, or rename one"
+        )
+    if not found:
+        raise InputError(
+            f"{source} has no {what} column ({', '.join(wanted)}) in its header "
+            f"{', '.join(header)[:200]!r}. Name it with --{what}-column"
+        )
+    return found[0]
+
+
+def _folder_rows(source: Path, options: ListOptions) -> Iterator[_Row]:
+    number = 0
+    for folder in sorted(source.iterdir()):
+        if not folder.is_dir() or folder.name.startswith((".", "__")):
+            continue
+        rank = folder.name
+        if not options.classes and (one := re.fullmatch(r"(?:\D*[^\d-]-?)?(\d+)\D*", rank)):
+            rank = one[1]  # 1930s, grade_3
+        for path in images_under(folder):
+            number += 1
+            yield number, path.relative_to(source).as_posix(), rank, {"folder": folder.name}
+    if not number:
+        raise InputError(f"{source} needs a subfolder of images for each rank, and has none")
+
+
+def _cell(fields: Mapping[str, str], column: str) -> str:
+    if column_key(column) not in fields:
+        raise InputError(
+            f"the list has no column '{column}', only {', '.join(filter(None, fields))}"
+        )
+    return fields[column_key(column)]
+
+
+def _meets(fields: Mapping[str, str], condition: str) -> bool:
+    parts = re.fullmatch(r"(.+?)(!?=)(.*)", condition)
+    if not parts:
+        raise InputError(f"'{condition}' is not a condition like fold=1,2 or database!=test")
+
+    def plain(text: str) -> str:
+        text = _as_digits(text.strip()).casefold()
+        return re.sub(r"^(?:\+|(-))?0*(\d+)(?:[.,]0+)?$", r"\1\2", text)
+
+    found = plain(_cell(fields, parts[1])) in map(plain, parts[3].split(","))
+    return found == (parts[2] == "=")
+
+
+def _as_digits(text: str) -> str:
+    """A number without the exponent that NumPy saves, or the minus sign that a document has."""
+    number = text.replace("\u2212", "-")
+    if re.fullmatch(r"[+-]?\d(\.\d{1,20})?[eE]\+?0?\d", number):
+        return f"{Decimal(number).normalize():f}"
+    return number
+
+
+def _parse_rank(text: str, classes: Sequence[str]) -> int:
+    if not text:
+        raise InputError("the rank is blank")
+    names = [name.casefold() for name in classes]
+    if text.casefold() in names:
+        return names.index(text.casefold())
+    text = _as_digits(text)
+    # Three zeros after the mark are left out: 1.000 and 1,000 are each a thousand somewhere.
+    whole = re.fullmatch(r"([+-]?\d{1,9})(?:[.,](?:0{0,2}|0{4,}))?", text)
+    if classes and not (whole and 0 <= int(whole[1]) < len(classes)):
+        raise InputError(f"'{text}' is not one of the classes {', '.join(classes)}")
+    if not whole:
+        hint = "write it as digits alone" if re.fullmatch(r"[-+\d.,]+", text) else _CLASSES_HINT
+        raise InputError(f"the rank '{text[:40]}' is not a plain whole number; {hint}")
+    return int(whole[1])
+
+
+_CLASSES_HINT = "if the ranks are names, give their order with --classes"
+
+
+def _locate(name: str, database: str, root: Path) -> tuple[Path, str]:
+    if not name:
+        raise InputError("the file name is blank")
+    given = PurePosixPath(name.replace("\\", "/"))
+    if given.is_absolute() or PureWindowsPath(name).drive:
+        # The list may come from another machine: look for the longest tail of the path.
+        places = [
+            Path(given),
+            *(root.joinpath(*given.parts[k:]) for k in range(1, len(given.parts))),
+        ]
+        relative = given.name
+    else:
+        places, relative = [root / database / given, root / given, root / name], str(given)
+    for place in places:
+        if os.path.isfile(place):
+            return place, relative
+    raise InputError(f"the image '{name[:200]}' is not under {root}; set the folder with --images")

@@ -1,0 +1,58 @@
+"""From an image of any size to the encoder's input."""
+
+import numpy as np
+from msgspec import Struct
+from PIL import Image
+
+from mwr.data.images import Pixels
+
+# Where UTKFace's crops have the eyes, the nose and the mouth corners, as shares of the side.
+FACE_TEMPLATE = ((0.300, 0.285), (0.692, 0.278), (0.507, 0.503), (0.332, 0.677), (0.671, 0.671))
+
+Box = tuple[float, float, float, float]
+
+
+class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
+    """How a model wants its images. `model.manifest.preprocessing` is one.
+
+    Call it with an RGB image to get the array that `prepared=True` takes.
+    """
+
+    size: int
+    """The side of the encoder's input, in pixels. It is cut from the centre."""
+    resize: int
+    """What the image is resized to before that."""
+    keep_aspect: bool
+    """Whether `resize` is for the shorter side alone, or for both."""
+    filter: str
+    """The name of one of Pillow's resampling filters."""
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    """The encoder's graph applies the mean and this itself."""
+    face_template: tuple[tuple[float, float], ...] = FACE_TEMPLATE
+    """Where an aligned face has its eyes, nose and mouth corners, as shares of the side."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.size <= self.resize:
+            raise ValueError(f"a crop of {self.size} does not fit in {self.resize} pixels")
+        if self.filter.upper() not in Image.Resampling.__members__:
+            raise ValueError(f"unknown resize filter '{self.filter}'")
+
+    def box(self, image: Image.Image, x: float = 0.5, y: float = 0.5, zoom: float = 1.0) -> Box:
+        """The crop in the image's own pixels. `x` and `y` slide it from one edge to the other."""
+        share = min(1.0, self.size / self.resize / zoom)
+        width, height = (min(image.size),) * 2 if self.keep_aspect else image.size
+        spare_x, spare_y = image.width - width * share, image.height - height * share
+        return (
+            x * spare_x,
+            y * spare_y,
+            image.width - (1 - x) * spare_x,
+            image.height - (1 - y) * spare_y,
+        )
+
+    def crop(self, image: Image.Image, box: Box) -> Image.Image:
+        # Pillow's filters antialias and OpenCV's do not; the weights were trained on Pillow's.
+        return image.resize((self.size, self.size), Image.Resampling[self.filter.upper()], box)
+
+    def __call__(self, image: Image.Image) -> Pixels:
+        return np.asarray(self.crop(image, self.box(image)))

@@ -1,0 +1,2 @@
+from .detection import Face as Face
+from .detection import FaceFinder as FaceFinder

@@ -1,0 +1,12 @@
+from .backends.interface import Setup as Setup
+from .building import Built as Built
+from .building import build as build
+from .device_frames import CudaArray as CudaArray
+from .device_frames import DLPackArray as DLPackArray
+from .info import info as info
+from .prediction import Prediction as Prediction
+from .prediction import PredictionColumns as PredictionColumns
+from .predictor import Images as Images
+from .predictor import Predictor as Predictor
+from .predictor import PredictorOptions as PredictorOptions
+from .predictor import Tensor as Tensor

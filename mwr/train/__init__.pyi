@@ -1,0 +1,4 @@
+from .settings import Selection as Selection
+from .settings import SettingChanges as SettingChanges
+from .settings import Settings as Settings
+from .training import train as train

@@ -1,0 +1,64 @@
+"""What training minimises, and the optimizer that does it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mwr.train.devices import mixed_precision
+from mwr.train.networks import Regressors
+from mwr.train.run import Run
+from mwr.train.triplets import Triplets
+
+
+class Objective(nn.Module):
+    """The loss of one encoder and the heads on it."""
+
+    def __init__(
+        self, run: Run, model: Regressors, trained: Sequence[int], ranks: list[int]
+    ) -> None:
+        super().__init__()
+        self.settings = run.settings
+        self.encoder = model.encoders[model.encoder_of(trained[0])]
+        self.heads: Any = nn.ModuleList(model.heads[index] for index in trained)
+        self.triplets = [Triplets(run.task, i, ranks, run.settings.wide_pairs) for i in trained]
+        # A plain regression head orders the features by rank long before the triplets would.
+        self.plain = nn.Linear(self.encoder.width, 1)
+        self.centre, self.spread = float(np.mean(ranks)), float(np.std(ranks))
+        self.encoder.requires_grad_(bool(self.settings.lr))
+
+    def regress(self, features: Tensor) -> Tensor:
+        estimates: Tensor = self.plain(features.float())[:, 0] * self.spread + self.centre
+        return estimates
+
+    def forward(self, images: Tensor, ranks: Tensor) -> Tensor:
+        if not self.settings.lr:
+            self.encoder.eval()  # Its batch norms must stand still too.
+        with mixed_precision(self.encoder):
+            features = self.encoder(images)
+            losses = [
+                triplets.loss(head, features, ranks, self.settings.triplets)
+                for head, triplets in zip(self.heads, self.triplets, strict=True)
+            ]
+        plain = (self.regress(features) - ranks).abs().mean() / self.spread
+        return torch.stack(losses).mean() + self.settings.auxiliary * plain
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        settings = self.settings
+        groups = [
+            {
+                "params": [p for p in part.parameters() if (p.ndim > 1) == decays],
+                "lr": lr,
+                "peak": lr,
+                "weight_decay": settings.weight_decay if decays else 0.0,
+            }
+            for part, lr in (
+                (self.encoder, settings.lr),
+                (self.plain, settings.lr or settings.head_lr),
+                (self.heads, settings.head_lr),
+            )
+            for decays in (True, False)
+        ]
+        return torch.optim.AdamW(groups, fused=True)

@@ -1,0 +1,51 @@
+"""`train`: from a label list to a run. PyTorch is imported when it is called."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from typing_extensions import Unpack
+
+from mwr.data.labels import ListOptions, list_options
+from mwr.errors import InputError, require
+from mwr.files import PathLike
+from mwr.train.settings import SettingChanges, Settings
+
+
+def train(
+    labels: PathLike,
+    out: PathLike,
+    settings: Settings | None = None,
+    *,
+    recipe: str = "default",
+    images: PathLike | None = None,
+    file_column: str | None = None,
+    rank_column: str | None = None,
+    where: str | Sequence[str] = (),
+    classes: str | Sequence[str] = (),
+    options: ListOptions | None = None,
+    validation_list: PathLike | None = None,
+    detector: PathLike | None = None,
+    device: str = "auto",
+    **changes: Unpack[SettingChanges],
+) -> list[dict[str, Any]]:
+    """Train on the label list `labels` into the folder `out`, or resume the same run there.
+
+    The run starts from `settings`, or else from the recipe, and the other keywords change those.
+    Returns a row of metrics for each epoch, as in the run's `metrics.jsonl`.
+    """
+    if settings and recipe != "default":
+        raise InputError("give settings or a recipe, and not both")
+    given: dict[str, Any] = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in changes.items()
+        if value is not None
+    }
+    settings = replace(settings or Settings.from_recipe(recipe), **given)
+    options = list_options(options, images, file_column, rank_column, where, classes)
+    require("torch", "train")
+    from mwr.train.trainer import run_training
+
+    return run_training(labels, Path(out), settings, options, validation_list, detector, device)

@@ -1,0 +1,66 @@
+import json
+
+import pytest
+
+from mwr.bench.speed import processes
+from mwr.bench.speed.benchmark import _warnings
+from mwr.bench.speed.tables import benchmark_text
+from mwr.bench.speed.timing import Timing
+from tests.support import mwr, refusal
+
+QUICK = ("--device", "cpu", "--seconds", 0.03, "--format", "json")
+
+
+def test_each_figure_is_there_and_is_named(bundle, tmp_path):
+    result = json.loads(mwr("bench", bundle, *QUICK, "--plot", tmp_path / "speed.png").stdout)
+    rows = result["results"]
+    assert [(row["batch"], row["precision"]) for row in rows] == [
+        (batch, precision) for batch in (1, 8) for precision in ("int8", "fp32", "fp16")
+    ]
+    for row in rows:
+        assert row["hardware"] and row["backend"] in row["versions"] and row["passes"] == 1
+        assert 0 < row["p50_ms"] <= row["p99_ms"] and row["jpeg_fps"] > 0
+        assert all(row["breakdown_ms"].values()) and row["stages_ms"] == row["breakdown_ms"]
+    assert [(row["name"], row["against"]) for row in result["agreement"]] == [
+        ("int8", "fp32"),
+        ("fp16", "fp32"),
+    ]
+    *_, some, many = result["processes"]
+    assert many["images"] == 10 * some["images"] and many["peak_host_mb"] > 20
+    assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("name", "images"), [("bundle", "pictures"), ("six", "aged")])
+def test_the_baselines_give_our_ranks(request, name, images):
+    bundle, paths = map(request.getfixturevalue, (name, images))
+    options = ("--baselines", "--no-compile", "--no-start-up", "--batch", 2, "--precision", "fp32")
+    result = json.loads(mwr("bench", bundle, *paths, *QUICK, *options).stdout)
+    assert {row["name"]: row["same_ranks"] for row in result["agreement"]} == {
+        "plain": 100,
+        "tuned": 100,
+    }
+    (ours,), (plain, _) = result["results"], result["baselines"]
+    assert ours["ratios"]["plain"] == ours["fps"] / plain["fps"]
+    assert "x tuned" in benchmark_text(result)
+
+
+def test_the_arithmetic_of_timing():
+    timing = Timing([[0.010, 0.010], [0.020, 0.020], [0.012, 0.013]])
+    assert (timing.fps(4), timing.spread) == pytest.approx((320, 1))
+    row = {"backend": "plain", "precision": "fp32", "batch": 4, "spread": timing.spread}
+    (warning,) = _warnings({"results": [], "baselines": [row], "made_up_images": False})
+    assert "Unsteady" in warning and "100%" in warning
+
+
+def test_mistakes(bundle, pictures, tmp_path):
+    assert "1 to 1024" in refusal("bench", bundle, "--batch", "1,0")
+    assert "--batch" in refusal("bench", bundle, "--batch", "one")
+    assert "no image" in refusal("bench", bundle, tmp_path)
+    assert "--plot is a new" in refusal("bench", bundle, "--plot", pictures[0])
+
+
+def test_on_windows_a_process_is_timed_without_its_memory(bundle, pictures, monkeypatch):
+    windows = "import subprocess, sys; sys.platform = 'win32'; sys.modules['resource'] = None"
+    monkeypatch.setattr(processes, "_LAUNCHER", windows + processes._LAUNCHER)
+    (cost,) = processes.process_costs(str(bundle), [str(pictures[0])], [1], {"device": "cpu"})
+    assert cost["seconds"] > 0 and cost["peak_host_mb"] is None

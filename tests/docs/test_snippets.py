@@ -1,0 +1,117 @@
+"""Every command and snippet of the README and the manual, as a reader would run it.
+
+Each page gets a copy of the repository, with small stand-ins for the files that it names. Its
+blocks run there in order.
+"""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from matplotlib.cbook import get_sample_data
+from PIL import Image
+
+from mwr.demo.glasses import write_glasses
+from tests.docs.test_pages import PAGES, text_of
+from tests.support import DETECTOR, ROOT, needs_data, run, write_video
+
+SHELL = r"""
+set -euo pipefail
+# The options that come last win. Training is cut short, and the detector is not downloaded.
+mwr() {
+    local more=()
+    [[ $1 == train ]] && more=(--epochs 1)
+    [[ $1 == bench ]] && more=(--seconds 0.1 --no-compile)
+    [[ $* == *--faces* ]] && more+=(--detector yunet.onnx)
+    command mwr "$@" "${more[@]}"
+}
+# These would change the environment of the tests, or start them again. CI runs them itself.
+pip() { command pip "$@" --dry-run --quiet; }
+make() { if [[ $1 == @(lint|test|slow) ]]; then command make -n "$@"; else command make "$@"; fi; }
+"""
+# A Ray cluster that keeps to this machine.
+ON_RAY = """
+from mwr.batch.ray_connection import connect
+with connect("local"):
+    exec({!r})
+"""
+
+
+def blocks(page):
+    """The reference holds signatures, and no programs."""
+    found = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", text_of(page))
+    assert {language for language, _ in found} <= {"sh", "python", "csv", "text"}
+    return [each for each in found if each[0] in ("sh", "python") and page.name != "api.md"]
+
+
+def runnable(page):
+    return [each for each in blocks(page) if not each[1].startswith("# Needs ")]
+
+
+def test_only_hardware_excuses_a_block():
+    excuses = [code for page in PAGES for _, code in set(blocks(page)) - set(runnable(page))]
+    assert excuses
+    for code in excuses:
+        assert re.search("GPU|Jetson|Triton|idle machine", code.splitlines()[0]), code
+
+
+@pytest.fixture(scope="module")
+def readers_files(tmp_path_factory, glasses, authors):
+    folder = tmp_path_factory.mktemp("reader")
+    listed = run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).stdout
+    for name in filter(lambda name: (ROOT / name).exists(), listed.splitlines()):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name)
+    (folder / ".git").symlink_to(ROOT / ".git")
+    (folder / ".venv").mkdir()
+    (folder / ".venv" / "bin").symlink_to(Path(sys.executable).parent)
+    for installed in ("runtime", "demo", "dev"):
+        (folder / ".venv" / installed).touch()
+
+    photo = Image.open(get_sample_data("grace_hopper.jpg"))
+    photo.save(folder / "photo.jpg")
+    photo.crop((150, 110, 380, 340)).save(folder / "face.jpg")
+    write_video(folder / "clip.avi", [folder / "photo.jpg"] * 3)
+    shutil.copy(DETECTOR, folder / "yunet.onnx")
+    shutil.copytree(glasses / "few" / "4", folder / "crops")
+    shutil.copytree(authors, folder / "photos", ignore=shutil.ignore_patterns("*.pth", "*.csv"))
+    shutil.copy(folder / "face.jpg", folder / "photos")
+    for name in ("global.pth", "local.pth", "references.csv"):
+        shutil.copy(authors / name, folder)
+    (folder / "fgnet").mkdir()
+    (folder / "fgnet" / "labels.csv").write_text("filename,age\n../photo.jpg,78\n")
+
+    write_glasses(folder / "many", 50, seed=9)
+    for images, names in {
+        glasses / "train": ["train.csv"],
+        glasses / "few": ["UTK_train_coral.csv"],
+        glasses / "held": ["held-out.csv"],
+        glasses / "test": ["test.csv", "all-ages-test.csv", "UTK_test_coral.csv"],
+        folder / "many": ["all-ages-train.csv"],
+    }.items():
+        rows = [f"{path},{path.parent.name},f,other\n" for path in sorted(images.glob("*/*.png"))]
+        for name in names:
+            (folder / name).write_text("filename,age,sex,ethnicity\n" + "".join(rows))
+    return folder
+
+
+@pytest.mark.slow
+@needs_data
+@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda p: str(p.relative_to(ROOT)))
+def test_the_blocks_of_a_page_run(page, readers_files, glasses, trained, bundle, tmp_path):
+    folder, found = tmp_path / "clone", runnable(page)
+    shutil.copytree(readers_files, folder, symlinks=True)
+    # What a reader has from other pages, unless this one makes it.
+    for name, source in {"run": trained, "ages.mwr": bundle, "mwr-demo": glasses}.items():
+        if not any(f"--out {name}" in code or "make demo" in code for _, code in found):
+            shutil.copytree(source, folder / name)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    for language, code in found:
+        if language == "sh":
+            command = ("bash", "-c", SHELL + code)
+        else:
+            command = (sys.executable, "-c", ON_RAY.format(code) if "import ray" in code else code)
+        run(*command, cwd=folder, env=os.environ | {"PATH": path})
