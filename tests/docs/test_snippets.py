@@ -100,7 +100,7 @@ def readers_files(tmp_path_factory, glasses, authors):
 
 @pytest.mark.slow
 @needs_data
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda p: str(p.relative_to(ROOT)))
+@pytest.mark.parametrize("page", [*filter(runnable, PAGES)], ids=lambda p: str(p.relative_to(ROOT)))
 def test_the_blocks_of_a_page_run(page, readers_files, glasses, trained, bundle, tmp_path):
     folder, found = tmp_path / "clone", runnable(page)
     shutil.copytree(readers_files, folder, symlinks=True)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from mwr.bench.speed.breakdown import Breakdown, break_down
-from mwr.bench.speed.timing import ROUNDS, Contender, one_by_one, race
+from mwr.bench.speed.timing import LEAST_ROUNDS, Contender, one_by_one, race
 from mwr.bench.speed.workload import Workload
 from mwr.data.images import Pixels
 from mwr.runtime.backends.interface import Part
@@ -19,6 +19,7 @@ _PARTS = ("decode", "resize", "upload", "encoder", "head", "walk")
 LEAST_IMAGES = 4
 # Enough that the first and the last batch of a stream, which overlap with nothing, count little.
 _STREAM_BATCHES = 64
+_ROUND_SECONDS = 0.5
 
 Row = dict[str, Any]
 Baseline = Callable[[Pixels], list[int]]
@@ -34,10 +35,12 @@ def measure(
 ) -> tuple[list[Row], dict[str, Row]]:
     arrays = [work.arrays[work.rows(n, batch)] for n in range(math.ceil(len(work.files) / batch))]
     (once,) = one_by_one(lambda n: models[0].predict_batch(arrays[n], prepared=True))([0])
-    calls = min(len(arrays), math.ceil(max(LEAST_IMAGES / batch, seconds / ROUNDS / once)))
+    calls = min(len(arrays), math.ceil(max(LEAST_IMAGES / batch, seconds / LEAST_ROUNDS / once)))
     files = [[work.files[row] for row in work.rows(n, batch)] for n in range(calls)]
     breakdowns = [[break_down(model, some, fast_decode) for some in files] for model in models]
-    laps = max(1, min(_STREAM_BATCHES, int(seconds / ROUNDS / once)) // calls)
+    # The shorter the turns, the more alike the machine is for every contender.
+    rounds = max(LEAST_ROUNDS, int(seconds / max(calls * once, _ROUND_SECONDS)))
+    laps = max(1, min(_STREAM_BATCHES, int(seconds / rounds / once)) // calls)
     contenders: dict[tuple[str, int], Contender] = {}
     for index, model in enumerate(models):
         model.max_batch = batch
@@ -45,7 +48,7 @@ def measure(
             contenders[name, index] = each
     for name, rival in rivals.items():
         contenders[name, 0] = one_by_one(lambda n, rival=rival: rival(arrays[n]))  # type: ignore[misc]
-    timings = race(contenders, calls, seconds)
+    timings = race(contenders, calls, seconds, rounds)
     theirs = {
         name: {"batch": batch, **timings[name, 0].summary(batch), "spread": timings[name, 0].spread}
         for name in rivals

@@ -9,7 +9,7 @@ import numpy as np
 
 from mwr.progress import progress
 
-ROUNDS = 3
+LEAST_ROUNDS = 3
 UNSTEADY = 0.15
 """Rounds whose speeds differ by more than this share get a warning."""
 
@@ -45,19 +45,22 @@ class Timing:
 
     @property
     def spread(self) -> float:
-        """How far the slowest round is from the fastest."""
-        means = [float(np.mean(each)) for each in self.rounds]
-        return max(means) / min(means) - 1
+        """How far the slowest round is from the fastest, without a quarter at either end."""
+        means = sorted(float(np.mean(each)) for each in self.rounds)
+        outer = len(means) // 4
+        return means[-1 - outer] / means[outer] - 1
 
 
-def race(contenders: Mapping[K, Contender], calls: int, seconds: float) -> dict[K, Timing]:
+def race(
+    contenders: Mapping[K, Contender], calls: int, seconds: float, rounds: int
+) -> dict[K, Timing]:
     """They take turns, so that a slow moment of the machine does not fall on one alone."""
     timings = {name: Timing() for name in contenders}
     for run in progress(contenders.values(), "warming up"):
         run(range(calls))
-    for _ in progress(range(ROUNDS), "timing"):
+    for _ in progress(range(rounds), "timing"):
         for name, run in contenders.items():
-            end = time.perf_counter() + seconds / ROUNDS
+            end = time.perf_counter() + seconds / rounds
             times = run(range(calls))
             while time.perf_counter() < end:
                 times += run(range(calls))

@@ -47,6 +47,7 @@ def test_the_baselines_give_our_ranks(request, name, images):
 def test_the_arithmetic_of_timing():
     timing = Timing([[0.010, 0.010], [0.020, 0.020], [0.012, 0.013]])
     assert (timing.fps(4), timing.spread) == pytest.approx((320, 1))
+    assert Timing([[0.5], [0.011], [0.010], [0.001]]).spread == pytest.approx(0.1)
     row = {"backend": "plain", "precision": "fp32", "batch": 4, "spread": timing.spread}
     (warning,) = _warnings({"results": [], "baselines": [row], "made_up_images": False})
     assert "Unsteady" in warning and "100%" in warning
