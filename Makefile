@@ -32,7 +32,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/demo: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[$(CPU),train,plots]"
+	$(BIN)/pip install --quiet --editable ".[$(CPU),train]"
 	touch $@
 
 .venv/dev: pyproject.toml | $(BIN)/pip

@@ -1,4 +1,4 @@
-"""Rewrite the tables of speeds in the README and the manual, from the JSON beside this file."""
+"""Rewrite the tables of figures in the README and the manual, from the JSON beside this file."""
 
 import json
 import re
@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-README, SPEED = FOLDER.parent / "README.md", FOLDER.parent / "docs" / "speed.md"
 
 MODELS = {"starter": "Starter MobileNetV3", "six": "Six VGG16", "shared": "One shared VGG16"}
 ROWS = (
@@ -75,6 +74,51 @@ def host_table() -> str:
     return _markdown(header, rows)
 
 
+def breakdown_table() -> str:
+    parts = ("decode", "resize", "encoder", "head", "walk")
+    rows = [
+        [str(row["batch"]), *(f"{row['breakdown_ms'][part]:.2f}" for part in parts), _machine(path)]
+        for path in sorted(FOLDER.glob("cpu-starter-*.json"))
+        for row in json.loads(path.read_text())["results"]
+    ]
+    return _markdown(("Batch", *map(str.capitalize, parts), "Processor"), rows)
+
+
+def adapting_table() -> str:
+    names = {"appa-real": "APPA-REAL, validation list", "utkface": "UTKFace, test list"}
+    rows = [
+        [
+            names.get(name, "FG-NET"),
+            f"{each['written']} of {each['draws']}",
+            *(
+                f"{each['before'][key]:{form}} → {each['after'][key]:{form}}"
+                for key, form in (("mae", ".2f"), ("bias", "+.2f"), ("coverage", ".1f"))
+            ),
+        ]
+        for name, each in json.loads((FOLDER / "adapting.json").read_text())["gains"].items()
+    ]
+    return _markdown(("Images", "Written", "MAE in years", "Bias", "Covered %"), rows)
+
+
+def familiarity_table() -> str:
+    names = {
+        "utkface": "UTKFace's test list",
+        "appa-real": "APPA-REAL's validation list, aligned",
+        "fgnet": "FG-NET's photos, with `--faces`",
+        "fgnet, unaligned": "The same, without `--faces`",
+        "plain": "Frames of one colour",
+        "noise": "Noise",
+        "things": "Other things: sample pictures of scikit-image and scikit-learn, and their quarters",
+    }
+    found = json.loads((FOLDER / "adapting.json").read_text())["familiarity"]
+    rows = [
+        [names[key], f"{found[key]['images']:,}", f"{found[key]['unfamiliar']:.1f}%"]
+        for key in names
+        if key in found
+    ]
+    return _markdown(("Images", "Count", "Unfamiliar"), rows)
+
+
 def _markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
 
@@ -86,6 +130,14 @@ def _rewrite(page: Path, new: str) -> None:
     page.write_text(text, encoding="utf-8")
 
 
+TABLES = (
+    ("README.md", table),
+    ("docs/speed.md", breakdown_table),
+    ("docs/speed.md", host_table),
+    ("docs/adapting.md", adapting_table),
+    ("docs/predicting.md", familiarity_table),
+)
+
 if __name__ == "__main__":
-    _rewrite(README, table())
-    _rewrite(SPEED, host_table())
+    for page, make in TABLES:
+        _rewrite(FOLDER.parent / page, make())

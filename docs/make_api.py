@@ -13,6 +13,7 @@ PAGE = ROOT / "docs" / "api.md"
 COMMANDS = {
     "train": "mwr.train.train",
     "export": "mwr.export.export",
+    "adapt": "mwr.export.adapt",
     "pack": "mwr.export.pack",
     "build": "mwr.runtime.build",
     "info": "mwr.runtime.info",

@@ -28,12 +28,16 @@ from .errors import ImageError as ImageError
 from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError
 from .errors import MWRError as MWRError
+from .export.adapting import Adaptation as Adaptation
+from .export.adapting import Quality as Quality
+from .export.adapting import adapt as adapt
 from .export.agreement import Agreement as Agreement
 from .export.packing import Packed as Packed
 from .export.packing import pack as pack
 from .faces.detection import Face as Face
 from .faces.detection import FaceFinder as FaceFinder
 from .files import PathLike as PathLike
+from .method.units import Rank as Rank
 from .method.walk import Step as Step
 from .progress import show_progress as show_progress
 from .runtime.backends.interface import Setup as Setup
@@ -42,6 +46,7 @@ from .runtime.building import build as build
 from .runtime.device_frames import CudaArray as CudaArray
 from .runtime.device_frames import DLPackArray as DLPackArray
 from .runtime.info import info as info
+from .runtime.prediction import Neighbour as Neighbour
 from .runtime.prediction import Prediction as Prediction
 from .runtime.prediction import PredictionColumns as PredictionColumns
 from .runtime.predictor import Images as Images
@@ -51,4 +56,5 @@ from .runtime.predictor import Tensor as Tensor
 from .train.settings import Selection as Selection
 from .train.settings import SettingChanges as SettingChanges
 from .train.settings import Settings as Settings
+from .train.settings import TorchModule as TorchModule
 from .version import __version__ as __version__

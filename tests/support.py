@@ -74,6 +74,14 @@ def write_video(path, pictures):
     return path
 
 
+def listed(out, folder, label, pattern="*/*"):
+    """A list of the pictures in a folder for each level, with `label(path)` as their labels."""
+    out.parent.mkdir(exist_ok=True)
+    rows = "".join(f"{path},{label(path)}\n" for path in sorted(folder.glob(pattern)))
+    out.write_text("filename,label\n" + rows)
+    return out
+
+
 def prepared(model, pictures):
     return np.stack([model.manifest.preprocessing(Image.open(path)) for path in pictures])
 

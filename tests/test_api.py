@@ -13,6 +13,7 @@ from tests.support import run
 FUNCTIONS = {
     "train": mwr.train.train,
     "export": mwr.export.export,
+    "adapt": mwr.export.adapt,
     "pack": mwr.export.pack,
     "build": mwr.runtime.build,
     "info": mwr.runtime.info,

@@ -74,7 +74,8 @@ class RankImages:
             Item(str(path), ImageError(error) if error else image)
             for path, image, error in zip(batch["path"], images, errors, strict=True)
         ]
-        return arrow_table([row for rows in self._ranker(items) for row in rows])
+        found = [row for rows in self._ranker(items) for row in rows]
+        return arrow_table(found, self._ranker.model.manifest)
 
 
 def _read(batch: Mapping[str, Any]) -> Any:

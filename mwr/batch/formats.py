@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,10 +16,12 @@ from mwr.errors import require
 from mwr.files import atomic_file
 
 FORMATS = ("table", "csv", "jsonl", "parquet")
-CSV_COLUMNS = (
+FIRST_CSV_COLUMNS = (
     *("source", "frame", "faces", "face", "rank", "label", "value", "low", "high"),
     *("x", "y", "width", "height", "initial_rank", "global_rank", "converged", "error"),
 )
+"""Those of the first release. A job that it began goes on with just these."""
+CSV_COLUMNS = (*FIRST_CSV_COLUMNS, "familiarity", "unfamiliar", "walk_rank", "walk_value")
 _ROWS_IN_GROUP = 50_000
 
 Write = Callable[[Sequence[Row]], None]
@@ -41,12 +44,12 @@ def stored_source(source: str, kind: str) -> str:
     return f"./{source}" if kind == "csv" and source.startswith(FORMULA_STARTS) else source
 
 
-def _csv_line(row: Row) -> str:
+def _csv_line(columns: Sequence[str], row: Row) -> str:
     cells = _flat(row) | {"source": stored_source(row["source"], "csv")}
     for key in cells.keys() & {"label", "error"}:
         cells[key] = "'" * cells[key].startswith(FORMULA_STARTS) + printable(cells[key])
     line = io.StringIO()
-    csv.writer(line).writerow(cells.get(column, "") for column in CSV_COLUMNS)
+    csv.writer(line).writerow(cells.get(column, "") for column in columns)
     return line.getvalue()
 
 
@@ -55,12 +58,17 @@ class _Table:
 
     def __init__(self, manifest: Manifest, faces: bool) -> None:
         label = max(map(len, ("label", *manifest.classes)))
-        self.widths = {"rank": 5, "value": 8} | ({"label": label} if manifest.classes else {})
-        self.widths |= {"interval": 9} if manifest.intervals else {}
+        rank = max(4, *(len(str(value)) for value in (0, *manifest.units.values)))
+        self.widths = {"rank": rank + 1, "value": rank + 4}
+        self.widths |= {"label": label} if manifest.classes else {}
+        self.widths |= {"interval": 2 * rank + 1} if manifest.intervals else {}
+        self.units = manifest.units
         self.widths |= {"box": 19} if faces else {}
 
     def __call__(self, row: Row) -> str:
         shown = dict(row)
+        if self.units and isinstance(row.get("value"), float):
+            shown |= {"rank": str(row["rank"]), "value": f"{row['value']:.5g}"}
         for key, mark in (("interval", "-"), ("box", ",")):
             if not isinstance(row.get(key, ""), str):
                 shown[key] = mark.join(map(str, row[key]))
@@ -68,16 +76,26 @@ class _Table:
         line += printable(row["source"]) + (f", frame {row['frame']}" if "frame" in row else "")
         if problem := row.get("error", "no face found" * (row.get("faces") == 0)):
             line += f": {printable(problem)}"
+        if row.get("unfamiliar"):
+            line += ": unfamiliar"
+        if nearest := row.get("nearest"):
+            named = (f"{each['file'] or 'unnamed'} ({each['rank']})" for each in nearest)
+            line += f"\nnearest references: {printable(', '.join(named))}"
         if steps := row.get("trace"):
             line += "\n" + table(list(steps[0]), [list(step.values()) for step in steps])
         return line + "\n"
 
 
-def text_writer(file: TextIO, kind: str, manifest: Manifest, faces: bool, header: bool) -> Write:
-    line: Callable[[Row], str] = _csv_line if kind == "csv" else _json_line
+def text_writer(
+    file: TextIO, kind: str, manifest: Manifest, faces: bool, begun: Sequence[str] = ()
+) -> Write:
+    """`begun` has the columns of the header, if the file already has one."""
+    line: Callable[[Row], str] = _json_line
+    if kind == "csv":
+        line = partial(_csv_line, begun or CSV_COLUMNS)
     if kind == "table":
         line = _Table(manifest, faces)
-    if header and kind != "jsonl":
+    if not begun and kind != "jsonl":
         columns = CSV_COLUMNS if kind == "csv" else ("source", *_Table(manifest, faces).widths)
         file.write(line({name: name for name in columns}))
 
@@ -92,31 +110,35 @@ def _json_line(row: Row) -> str:
     return json.dumps(row) + "\n"
 
 
-def arrow_table(rows: Sequence[Row]) -> Any:
+def arrow_table(rows: Sequence[Row], manifest: Manifest) -> Any:
     """Every column is there, and is null where it does not apply."""
     pa = require("pyarrow", "ray")
     text, whole, real = pa.string(), pa.int32(), pa.float64()
-    step = {"regressor": text, **dict.fromkeys(("step", "start", "lower", "upper"), whole)}
-    step |= {"rho": real, "estimate": real, "rank": whole}
-    columns = {"source": text, **dict.fromkeys(("frame", "faces", "face", "rank"), whole)}
-    columns |= {"value": real, "initial_rank": whole, "global_rank": whole}
+    rank = pa.array(manifest.units.values).type if manifest.units else whole
+    step = {"regressor": text, "step": whole, **dict.fromkeys(("start", "lower", "upper"), rank)}
+    step |= {"rho": real, "estimate": real, "rank": rank, "lower_file": text, "upper_file": text}
+    columns = {"source": text, **dict.fromkeys(("frame", "faces", "face"), whole), "rank": rank}
+    columns |= {"value": real, "initial_rank": rank, "global_rank": rank}
     columns |= {"converged": pa.bool_(), "label": text, "error": text}
-    columns |= dict.fromkeys(("interval", "box", "neighbours"), pa.list_(whole))
-    columns["trace"] = pa.list_(pa.struct(step))
+    columns |= {"interval": pa.list_(rank), **dict.fromkeys(("box", "neighbours"), pa.list_(whole))}
+    columns |= {"trace": pa.list_(pa.struct(step)), "familiarity": real, "unfamiliar": pa.bool_()}
+    columns |= {"walk_rank": rank, "walk_value": real}
+    columns["nearest"] = pa.list_(pa.struct({"file": text, "rank": rank}))
     stored = [row | {"source": stored_source(row["source"], "parquet")} for row in rows]
     return pa.Table.from_pylist(stored, pa.schema(columns))
 
 
 @contextmanager
-def parquet_writer(path: Path) -> Iterator[Write]:
+def parquet_writer(path: Path, manifest: Manifest) -> Iterator[Write]:
     parquet, waiting = require("pyarrow.parquet", "ray"), list[Row]()
-    with atomic_file(path) as scratch, parquet.ParquetWriter(scratch, arrow_table([]).schema) as to:
+    schema = arrow_table([], manifest).schema
+    with atomic_file(path) as scratch, parquet.ParquetWriter(scratch, schema) as to:
 
         def write(rows: Sequence[Row]) -> None:
             waiting.extend(rows)
             if len(waiting) >= _ROWS_IN_GROUP:
-                to.write_table(arrow_table(waiting))
+                to.write_table(arrow_table(waiting, manifest))
                 waiting.clear()
 
         yield write
-        to.write_table(arrow_table(waiting))
+        to.write_table(arrow_table(waiting, manifest))

@@ -34,6 +34,8 @@ class Summary:
     """How many of them failed."""
     rows: list[Row] = field(default_factory=list, repr=False, hash=False)
     """The results, if there was no `out` to write them to. Each is a JSON line's fields."""
+    unfamiliar: int = field(default=0, compare=False)
+    """How many of the pictures had a result that is marked `unfamiliar`."""
 
 
 def predict(
@@ -60,6 +62,7 @@ def predict(
     _check(inputs, path, kind, resume, trace, draw, ray)
     done = read_done(path, kind, faces) if path and path.exists() else Done(kind)
     pictures, errors, kept = sum(done.pictures.values()), done.errors, list[Row]()
+    unfamiliar = done.unfamiliar
     with ExitStack() as stack:
         if ray:
             from mwr.batch.cluster import rank_on_cluster
@@ -79,14 +82,15 @@ def predict(
         stack.enter_context(closing(results))  # type: ignore[type-var]
         write: Write = kept.extend
         if path and kind == "parquet":
-            write = stack.enter_context(parquet_writer(path))
+            write = stack.enter_context(parquet_writer(path, manifest))
         elif out:
             file = stack.enter_context(_append(path, done.length)) if path else cast(TextIO, out)
-            write = text_writer(file, kind, manifest, faces, header=not done.length)
+            write = text_writer(file, kind, manifest, faces, done.columns)
         for rows in progress(results, "pictures") if path else results:
             write(rows)
             pictures, errors = pictures + 1, errors + ("error" in rows[0])
-    return Summary(pictures, errors, kept)
+            unfamiliar += any(row.get("unfamiliar") for row in rows)
+    return Summary(pictures, errors, kept, unfamiliar)
 
 
 def _append(path: Path, length: int) -> TextIO:

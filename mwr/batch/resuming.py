@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from mwr.batch.formats import CSV_COLUMNS, stored_source
+from mwr.batch.formats import FIRST_CSV_COLUMNS, stored_source
 from mwr.batch.rows import Row
 from mwr.batch.sources import Item
 from mwr.errors import InputError
 
-_STARTS = {"jsonl": b'{"source": "', "csv": ",".join(CSV_COLUMNS).encode() + b"\r\n"}
+_STARTS = {"jsonl": b'{"source": "', "csv": ",".join(FIRST_CSV_COLUMNS).encode()}
 
 
 @dataclass
@@ -21,6 +21,9 @@ class Done:
     kind: str
     pictures: Counter[tuple[str, int | None]] = field(default_factory=Counter)
     errors: int = 0
+    unfamiliar: int = 0
+    columns: tuple[str, ...] = ()
+    """Those of the file's header, once it has a whole picture."""
     length: int = 0
     """The bytes that hold every row of those pictures. What follows is part of a picture."""
 
@@ -40,15 +43,21 @@ def read_done(path: Path, kind: str, faces: bool) -> Done:
         try:
             if not _STARTS[kind].startswith(file.read(len(_STARTS[kind]))):
                 raise ValueError("another start")
+            unfamiliar = False
             for row in _rows(file, kind):
                 if "error" not in row and "rank" not in row and "faces" not in row:
                     raise ValueError("no result")
                 if "error" not in row and ("faces" in row) != faces:
                     raise InputError(f"{path} was begun with{'out' * faces} --faces: do the same")
+                unfamiliar |= str(row.get("unfamiliar")) == "True"
                 if int(row.get("face", 0)) + 1 >= int(row.get("faces", 0)):
                     done.pictures[row["source"], int(row["frame"]) if "frame" in row else None] += 1
                     done.errors += "error" in row
+                    done.unfamiliar, unfamiliar = done.unfamiliar + unfamiliar, False
                     done.length = file.tell()
+            if done.length and kind == "csv":
+                file.seek(0)
+                done.columns = tuple(file.readline().decode().strip().split(","))
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, csv.Error) as error:

@@ -23,9 +23,9 @@ from mwr.runtime.backends.interface import Backend
 from mwr.runtime.backends.onnxruntime.cpu import CpuBackend
 from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.backends.registry import Entry
-from mwr.runtime.batch_walk import Walker
 from mwr.runtime.prediction import PredictionColumns, concatenate
 from mwr.runtime.probe import ProbeError, synthetic_images
+from mwr.runtime.reporter import Reporter
 from mwr.version import __version__
 
 log = logging.getLogger(__name__)
@@ -130,7 +130,7 @@ class _Checker:
     def _run(self, backend: Backend, entry: Entry) -> Row:
         expected = self._expected(backend.variant)
         batches = sorted({min(batch, backend.max_batch) for batch in _BATCHES[entry.device]})
-        rank = partial(self._rank, backend, Walker(self.bundle.manifest, backend.ranks))
+        rank = partial(self._rank, backend, Reporter(self.bundle.manifest, backend.arrays))
         try:
             runs = [rank(batch, map) for batch in batches]
             with ThreadPoolExecutor(_THREADS) as pool:
@@ -139,12 +139,14 @@ class _Checker:
         except BackendError as error:
             return _failed(error)
         method, shifts, same = self.bundle.manifest.method, [], []
+        place = self.bundle.manifest.units.place
         for run in runs:
             rows = np.arange(len(run)) % len(self.images)
             same.append(float(np.mean(run.rank == expected.rank[rows])))
             # The unrounded values too, since made-up images can all have one rank.
             shifts += [
-                rank_shift(method, run[key], expected[key][rows]) for key in ("rank", "value")
+                rank_shift(method, place(run[key]), place(expected[key][rows]))
+                for key in ("rank", "value")
             ]
         return {
             "agrees": max(shifts) <= LIMITS[backend.setup.precision][1],
@@ -156,27 +158,33 @@ class _Checker:
             "batch_fps": speeds[batches[-1]],
         }
 
-    def _rank(self, backend: Backend, walker: Walker, batch: int, apply: Any) -> PredictionColumns:
+    def _rank(
+        self, backend: Backend, reporter: Reporter, batch: int, apply: Any
+    ) -> PredictionColumns:
         """Every image, in full batches. The last is filled from the start of the list."""
 
         def one_batch(start: int) -> PredictionColumns:
             images = self.images.take(range(start, start + batch), axis=0, mode="wrap")
             with backend.load(images) as loaded:
-                return walker.columns(loaded)
+                return reporter.columns(loaded)
 
         return concatenate(list(apply(one_batch, range(0, len(self.images), batch))))
 
     def _on_the_cpu(self, variant: Variant) -> PredictionColumns:
         """The same graphs, one image at a time, so that only the backend differs."""
         with closing(CpuBackend(self.bundle, variant, self.options, plain_graphs=True)) as cpu:
-            return self._rank(cpu, Walker(self.bundle.manifest, cpu.ranks), 1, map)
+            return self._rank(cpu, Reporter(self.bundle.manifest, cpu.arrays), 1, map)
 
     def _fps(self, backend: Backend, batch: int) -> float:
-        walker, done, start = Walker(self.bundle.manifest, backend.ranks), 0, time.perf_counter()
+        reporter, done, start = (
+            Reporter(self.bundle.manifest, backend.arrays),
+            0,
+            time.perf_counter(),
+        )
         images = self.images.take(range(len(self.images) + batch), axis=0, mode="wrap")
         while not done or time.perf_counter() - start < self.seconds / 2:
             with backend.load(images[done % len(self.images) :][:batch]) as loaded:
-                done += len(walker.columns(loaded))
+                done += len(reporter.columns(loaded))
         return done / (time.perf_counter() - start)
 
 

@@ -13,14 +13,15 @@ def bundle_info(bundle: Bundle) -> dict[str, Any]:
     method, variant = manifest.method, manifest.variants[0]
     return {
         "format_version": manifest.format_version,
-        "ranks": method.ranks,
+        "ranks": tuple(map(manifest.units.rank, method.ranks)),
         "classes": manifest.classes,
-        "groups": [regressor.group for regressor in method.regressors[1:]],
+        "groups": [tuple(map(manifest.units.rank, each.group)) for each in method.regressors[1:]],
         "windows": sum(len(regressor.windows) for regressor in method.regressors),
         "encoders": len(variant.encoders),
         "references": len(bundle.arrays(variant)["ranks"]),
         "precisions": manifest.precisions,
         "interval_coverage": manifest.intervals and manifest.intervals.coverage,
+        "adapted": manifest.correction is not None,
         "megabytes": sum(bundle.file(name).stat().st_size for name in manifest.checksums) / 1e6,
         "preprocessing": msgspec.structs.asdict(manifest.preprocessing),
         "provenance": manifest.provenance,

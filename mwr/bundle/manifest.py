@@ -10,10 +10,12 @@ from msgspec import Struct
 from mwr.data.preprocessing import Preprocessing
 from mwr.files import write_json
 from mwr.method.arrays import Array
+from mwr.method.correction import Correction
+from mwr.method.units import Units
 from mwr.method.walk import Method
 from mwr.method.windows import Span
 
-BUNDLE_FORMAT = 1
+BUNDLE_FORMAT = 2
 MANIFEST = "manifest.json"
 PRECISIONS = ("fp32", "fp16", "int8")
 
@@ -68,6 +70,8 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
     intervals: Intervals | None
     provenance: dict[str, Any]
     checksums: dict[str, str]
+    units: Units = Units()
+    correction: Correction | None = None
 
     def __post_init__(self) -> None:
         lowest, highest = self.method.ranks
@@ -87,6 +91,16 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("the classes do not match the ranks")
         if self.intervals and len(self.intervals.half_widths) != highest - lowest + 1:
             raise ValueError("the intervals do not match the ranks")
+        if self.units and (lowest, highest) != (0, len(self.units.values) - 1):
+            raise ValueError("the units do not match the ranks")
+        if self.correction and (
+            len(self.correction.values) != highest - lowest + 1
+            or len(self.correction.weights) != self.features
+            or not all(map(math.isfinite, self.correction.values + self.correction.weights))
+        ):
+            raise ValueError("the correction does not match the ranks and the features")
+        if self.format_version < 2 and (self.units or self.correction):
+            raise ValueError("units and a correction need format 2")
 
     @property
     def precisions(self) -> list[str]:
@@ -94,6 +108,10 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
 
     def heads_on(self, encoder: int) -> list[int]:
         return [i for i, each in enumerate(self.method.regressors) if each.encoder == encoder]
+
+
+def is_bundle(path: Path) -> bool:
+    return (path / MANIFEST).is_file()
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from mwr.cli import bench, build, check, demo, evaluate, export, info, pack, predict, train
+from mwr.cli import adapt, bench, build, check, demo, evaluate, export, info, pack, predict, train
 from mwr.data.text import printable
 from mwr.errors import MWRError
 from mwr.progress import show_progress
@@ -70,5 +70,5 @@ def main(ctx: click.Context, verbose: bool) -> None:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-for _module in (train, export, build, check, predict, evaluate, bench, pack, info, demo):
+for _module in (train, export, adapt, build, check, predict, evaluate, bench, pack, info, demo):
     main.add_command(_module.command)

@@ -21,4 +21,7 @@ def command(bundle: str, labels: str, kind: str, **values: Any) -> None:
     from mwr.bench import evaluate
     from mwr.bench.accuracy.tables import evaluation_text
 
-    shared.show(evaluate(bundle, labels, **values), kind, evaluation_text)
+    result = evaluate(bundle, labels, **values)
+    shared.show(result, kind, evaluation_text)
+    unfamiliar = round(result["unfamiliar"] * result["count"] / 100)
+    shared.warn_of_unfamiliar(unfamiliar, result["count"], values["faces"])

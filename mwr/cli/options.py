@@ -30,6 +30,14 @@ def whole_numbers(ctx: click.Context, option: click.Parameter, text: str | None)
     return [click.IntRange(min=0).convert(part, option, ctx) for part in parts]
 
 
+def numbers(ctx: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
+    parts: list[Any] = text.split(",") if text else []
+    return [click.FLOAT.convert(part, option, ctx) for part in parts] or None
+
+
+split_by = click.option(
+    "--split-by", metavar="COLUMN", help="Keep rows with one value here on one side of the split."
+)
 device = click.option(
     "--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Where to run the model."
 )
@@ -68,3 +76,12 @@ list_options = together(
 
 def show(result: dict[str, Any], kind: str, as_text: Callable[[dict[str, Any]], str]) -> None:
     click.echo(json.dumps(result, indent=1) if kind == "json" else as_text(result))
+
+
+def warn_of_unfamiliar(count: int, pictures: int, faces: bool) -> None:
+    if 4 * count > pictures:
+        click.echo(
+            f"{count} of {pictures} pictures are unfamiliar to this model, so their ranks cannot "
+            "be trusted." + ("" if faces else " If they are photos of people, add --faces."),
+            err=True,
+        )

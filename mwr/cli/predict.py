@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from mwr.cli.options import max_batch, model_options
+from mwr.cli.options import max_batch, model_options, warn_of_unfamiliar
 
 
 @click.command("predict")
@@ -32,5 +32,6 @@ def command(bundle: str, inputs: tuple[str, ...], out: str | None, **values: Any
         # The same bytes as in a file, whatever the system's encoding and line ends.
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     summary = predict(bundle, inputs, out=out or sys.stdout, **values)
+    warn_of_unfamiliar(summary.unfamiliar, summary.pictures - summary.errors, values["faces"])
     if summary.errors:
         raise click.ClickException(f"{summary.errors} of {summary.pictures} inputs failed")

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from mwr.cli.options import detector, device, list_options
+from mwr.cli.options import detector, device, list_options, numbers, split_by
 
 
 @click.command("train")
@@ -13,7 +13,10 @@ from mwr.cli.options import detector, device, list_options
 @click.option("--recipe", default="default", metavar="default|paper", help="A set of settings.")
 @click.option("--backbone", help="A timm model, or mini. Default: resnet18.a1_in1k.")
 @click.option("--weights", metavar="pretrained|random|FILE", help="The backbone's first weights.")
-@click.option("--init", metavar="RUN", help="Start from another run's architecture and weights.")
+@click.option("--init", metavar="RUN|BUNDLE", help="Start from its architecture and weights.")
+@click.option("--encoder", metavar="FILE", help="A frozen ONNX encoder, in the backbone's place.")
+@click.option("--mean", metavar="R,G,B", callback=numbers, help="Subtracted from pixels of 0 to 1.")
+@click.option("--std", metavar="R,G,B", callback=numbers, help="What they are then divided by.")
 @click.option("--size", type=int, metavar="PIXELS", help="The side of the encoder's input.")
 @click.option("--crop", type=float, metavar="SHARE", help="How much of an image's side it shows.")
 @click.option("--features", type=int, help="The features' length; 0 keeps the backbone's.")
@@ -27,7 +30,7 @@ from mwr.cli.options import detector, device, list_options
 @click.option("--alpha", type=int, help="How far beyond its group a local regressor trains.")
 @click.option("--groups", help="none, geometric:L, equal:L, a preset, or ranges like 0-4,3-9.")
 @click.option("--wide-pairs", is_flag=True, default=None, help="Also train on wider pairs.")
-@click.option("--epochs", type=int, help="For each encoder.")
+@click.option("--epochs", type=int, help="For each encoder. Raise it to go on with a finished run.")
 @click.option("--batch", type=int, help="Images in a step, for each process.")
 @click.option("--triplets", type=int, help="The most for each head in a step.")
 @click.option("--lr", "--rate", type=float, help="The encoder's learning rate; 0 freezes it.")
@@ -42,6 +45,7 @@ from mwr.cli.options import detector, device, list_options
 @detector
 @click.option("--validation", type=float, help="The share that is held out. Default: 0.1.")
 @click.option("--validation-list", metavar="LIST", help="Hold out nothing, and validate on this.")
+@split_by
 @click.option("--seed", type=int)
 @device
 def command(labels: str, out: str, **values: Any) -> None:

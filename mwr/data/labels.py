@@ -1,19 +1,22 @@
 """Label lists: which image has which rank."""
 
 import csv
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from PIL import Image
 
 from mwr.data.images import images_under, load_image
+from mwr.data.numbers import decimal_mark, number_text, parse_number
 from mwr.data.sheets import column_key, read_table
 from mwr.errors import ImageError, InputError
 from mwr.files import PathLike
+from mwr.method.units import Rank, Units
 
 _FILE_COLUMNS = ("filename", "file", "filepath", "path", "image", "imagepath", "imagename", "img")
 _RANK_COLUMNS = ("age", "rank", "label", "grade", "class")
@@ -60,10 +63,17 @@ def list_options(
 class Sample:
     path: Path
     rank: int
+    """The nearest whole number, or after `on_grid` the nearest place."""
     row: int
     name: str
     """The file as the list gives it, without any absolute part."""
     fields: Mapping[str, str] = field(default_factory=dict, compare=False)
+    exact: Rank | None = None
+
+    @property
+    def label(self) -> Rank:
+        """As the list gives it."""
+        return self.rank if self.exact is None else self.exact
 
     def load(self) -> Image.Image:
         try:
@@ -86,14 +96,16 @@ def read_list(source: PathLike, options: ListOptions | None = None) -> list[Samp
         root, rows = source, _folder_rows(source, options)
     else:
         root, rows = Path(options.images or source.parent), _file_rows(source, options)
-    samples, problems = [], []
-    for number, name, rank, fields in rows:
+    samples, problems, listed = [], [], list(rows)
+    mark = decimal_mark([rank for _, _, rank, _ in listed])
+    for number, name, rank, fields in listed:
         if not all(_meets(fields, condition) for condition in options.where):
             continue
         try:
-            value = _parse_rank(rank, options.classes)
+            value = _parse_rank(rank, options.classes, mark)
             path, relative = _locate(name, fields.get("database", ""), root)
-            samples.append(Sample(path, value, number, relative, fields))
+            exact = None if isinstance(value, int) else value
+            samples.append(Sample(path, math.floor(value + 0.5), number, relative, fields, exact))
         except InputError as error:
             problems.append(f"row {number}: {error}")
     if problems:
@@ -110,7 +122,13 @@ def write_list(path: Path, samples: Sequence[Sample]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(["filename", "rank"])
-        writer.writerows((sample.path.as_posix(), sample.rank) for sample in samples)
+        writer.writerows((sample.path.as_posix(), number_text(sample.label)) for sample in samples)
+
+
+def on_grid(samples: Sequence[Sample], units: Units) -> list[Sample]:
+    if not units:
+        return list(samples)
+    return [replace(each, rank=units.nearest(each.label), exact=each.label) for each in samples]
 
 
 _Row = tuple[int, str, str, dict[str, str]]
@@ -198,24 +216,21 @@ def _as_digits(text: str) -> str:
     return number
 
 
-def _parse_rank(text: str, classes: Sequence[str]) -> int:
+def _parse_rank(text: str, classes: Sequence[str], mark: str | None) -> Rank:
     if not text:
         raise InputError("the rank is blank")
     names = [name.casefold() for name in classes]
     if text.casefold() in names:
         return names.index(text.casefold())
-    text = _as_digits(text)
-    # Three zeros after the mark are left out: 1.000 and 1,000 are each a thousand somewhere.
-    whole = re.fullmatch(r"([+-]?\d{1,9})(?:[.,](?:0{0,2}|0{4,}))?", text)
-    if classes and not (whole and 0 <= int(whole[1]) < len(classes)):
-        raise InputError(f"'{text}' is not one of the classes {', '.join(classes)}")
-    if not whole:
-        hint = "write it as digits alone" if re.fullmatch(r"[-+\d.,]+", text) else _CLASSES_HINT
-        raise InputError(f"the rank '{text[:40]}' is not a plain whole number; {hint}")
-    return int(whole[1])
-
-
-_CLASSES_HINT = "if the ranks are names, give their order with --classes"
+    number = parse_number(text, mark)
+    if classes and number not in range(len(classes)):
+        raise InputError(f"'{text[:40]}' is not one of the classes {', '.join(classes)}")
+    if number is None:
+        raise InputError(
+            f"the rank '{text[:40]}' is not a number; "
+            "if the ranks are names, give their order with --classes"
+        )
+    return number
 
 
 def _locate(name: str, database: str, root: Path) -> tuple[Path, str]:
@@ -233,5 +248,5 @@ def _locate(name: str, database: str, root: Path) -> tuple[Path, str]:
         places, relative = [root / database / given, root / given, root / name], str(given)
     for place in places:
         if os.path.isfile(place):
-            return place, relative
+            return place, relative.encode(errors="backslashreplace").decode()
     raise InputError(f"the image '{name[:200]}' is not under {root}; set the folder with --images")

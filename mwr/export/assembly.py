@@ -1,10 +1,10 @@
-"""The steps of an export, in order: align faces, write, verify, and calibrate the intervals."""
+"""The steps of an export, in order: write, verify, and calibrate the intervals."""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 from msgspec import structs
 
@@ -12,12 +12,10 @@ from mwr.bundle.manifest import PRECISIONS, Manifest, write_manifest
 from mwr.bundle.reader import Bundle
 from mwr.data.labels import Sample
 from mwr.export.agreement import Agreement
-from mwr.export.crops import align_lists
 from mwr.export.intervals import calibrate
 from mwr.export.source import Source
 from mwr.export.verification import Verifier
 from mwr.export.writer import Writer
-from mwr.files import PathLike
 from mwr.progress import progress
 from mwr.runtime.predictor import Predictor
 from mwr.train.data import check_images
@@ -33,24 +31,20 @@ def assemble(
     selection: Selection,
     held: list[Sample],
     coverage: float,
-    detector: PathLike | None,
     device: torch.device,
 ) -> list[Agreement]:
     """Write a bundle into `folder`. `held` has the images for its intervals, if it gets any."""
     check_images(list({s.path: s for each in (*source.references, held) for s in each}.values()))
-    with TemporaryDirectory() as crops:
-        if source.aligned_run:
-            source, held = align_lists(source, held, source.aligned_run, Path(crops), detector)
-        writer = Writer(source, folder, device, selection)
-        manifest = writer.write([each for each in PRECISIONS if each in precisions])
-        verifier, bundle = Verifier(writer), Bundle(folder)
-        agreements = [
-            each
-            for variant in progress(manifest.variants, "checking the bundle")
-            for each in verifier.check(bundle, variant)
-        ]
-        if held:
-            write_manifest(folder, _with_intervals(folder, manifest, held, coverage))
+    writer = Writer(source, folder, device, selection)
+    manifest = writer.write([each for each in PRECISIONS if each in precisions])
+    verifier, bundle = Verifier(writer), Bundle(folder)
+    agreements = [
+        each
+        for variant in progress(manifest.variants, "checking the bundle")
+        for each in verifier.check(bundle, variant)
+    ]
+    if held:
+        write_manifest(folder, _with_intervals(folder, manifest, held, coverage))
     return agreements
 
 
@@ -58,7 +52,9 @@ def _with_intervals(
     folder: Path, manifest: Manifest, held: Sequence[Sample], coverage: float
 ) -> Manifest:
     with Predictor(folder, "cpu", precision=manifest.precisions[0]) as model:
-        predictions = model.predict_batch(sample.path for sample in progress(held, "intervals"))
-    found = calibrate(manifest.method, predictions, [sample.rank for sample in held], coverage)
+        paths = (sample.path for sample in progress(held, "intervals"))
+        values = model.predict_batch(paths, columns=True).value
+    truth, place = np.array([sample.label for sample in held]), manifest.units.place
+    found = calibrate(manifest.method, place(values), place(truth), coverage)
     log.info("Calibrated %.0f%% intervals on %d images", 100 * coverage, len(held))
     return structs.replace(manifest, intervals=found)

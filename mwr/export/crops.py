@@ -1,40 +1,34 @@
 """A model that was trained with --faces needs aligned crops from every list."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mwr.data.labels import Sample
-from mwr.export.source import Source
+from mwr.data.preprocessing import Preprocessing
 from mwr.faces.detection import FaceFinder
 from mwr.files import PathLike
 from mwr.train.aligned import align_samples
 
 
-def align_lists(
-    source: Source, held: list[Sample], run: Path, folder: Path, detector: PathLike | None
-) -> tuple[Source, list[Sample]]:
-    """Align the images of lists other than the run's own, which has crops already."""
-    lists = [*source.references, held]
-    raw = {
-        s.path: s
-        for each in lists
-        for s in each
-        if not s.path.resolve().is_relative_to(run.resolve())
-    }
-    if not raw:
-        return source, held
-    numbered = [replace(sample, fields={"source": str(path)}) for path, sample in raw.items()]
-    crops = align_samples(
-        numbered, FaceFinder(detector), source.config.preprocessing, folder / "faces"
-    )
-    crop_of = {Path(crop.fields["source"]): crop.path for crop in crops}
-    *references, held = (
-        [
-            replace(s, path=crop_of.get(s.path, s.path))
-            for s in each
-            if s.path in crop_of or s.path not in raw
-        ]
-        for each in lists
-    )
-    windows = [source.task.windows(i, (s.rank for s in own)) for i, own in enumerate(references)]
-    return replace(source, references=references, windows=windows), held
+@dataclass
+class Aligner:
+    """Keeps its crops in `folder`. The images in the folder `run` are crops already."""
+
+    run: Path
+    folder: Path
+    preprocessing: Preprocessing
+    detector: PathLike | None
+    _crops: dict[Path, Path | None] = field(default_factory=dict)
+
+    def __call__(self, samples: list[Sample]) -> list[Sample]:
+        """Those that show a face, each with the path of its crop."""
+        paths = [sample.path.resolve() for sample in samples]
+        self._crops |= {path: path for path in paths if path.is_relative_to(self.run.resolve())}
+        new = {p: s for p, s in zip(paths, samples, strict=True) if p not in self._crops}
+        if new:
+            folder, finder = self.folder / str(len(self._crops)), FaceFinder(self.detector)
+            named = [replace(sample, fields={"source": str(path)}) for path, sample in new.items()]
+            found = align_samples(named, finder, self.preprocessing, folder)
+            self._crops |= dict.fromkeys(new) | {Path(s.fields["source"]): s.path for s in found}
+        crops = map(self._crops.get, paths)
+        return [replace(s, path=crop) for s, crop in zip(samples, crops, strict=True) if crop]

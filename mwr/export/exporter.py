@@ -6,18 +6,19 @@ PyTorch is imported when it is called.
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from mwr.bundle.manifest import MANIFEST, PRECISIONS
-from mwr.bundle.reader import Bundle
+from mwr.bundle.manifest import PRECISIONS
 from mwr.compat import aliases
 from mwr.data.labels import ListOptions, Sample, list_options, read_list
-from mwr.errors import BundleError, InputError, require
+from mwr.errors import InputError, require
 from mwr.export.agreement import Agreement
+from mwr.export.destination import check_destination
 from mwr.export.intervals import check_enough
 from mwr.files import PathLike, atomic_folder
 from mwr.runtime.backends.onnxruntime.package import import_onnxruntime
-from mwr.train.settings import Selection
+from mwr.train.settings import Selection, TorchModule
 
 
 @aliases(precisions="precision")
@@ -26,6 +27,7 @@ def export(
     out: PathLike,
     *,
     local: PathLike | None = None,
+    encoder: TorchModule | None = None,
     references: PathLike | None = None,
     local_references: PathLike | None = None,
     images: PathLike | None = None,
@@ -49,6 +51,8 @@ def export(
     """Turn a run's folder, or the authors' checkpoint, into the bundle `out`.
 
     Returns how closely each precision follows PyTorch. If one is too far, nothing is written.
+    A run that trained a module of yours needs no `encoder`, since it keeps that module as ONNX.
+    With one, the bundle is traced from it anew, and checked against it.
     """
     out, precisions = Path(out), [precision] if isinstance(precision, str) else list(precision)
     if not precisions or not set(precisions) <= set(PRECISIONS):
@@ -63,29 +67,24 @@ def export(
     selection = replace(selection or Selection(), **{k: v for k, v in how.items() if v is not None})
     require_exporter()
     from mwr.export.assembly import assemble
-    from mwr.export.source import read_source
+    from mwr.export.source import Lists, read_source
     from mwr.train.devices import torch_device
 
-    _check_destination(out)
+    check_destination(out)
     place = torch_device(device)
-    found = read_source(
-        Path(source),
-        local,
-        references,
-        local_references,
-        options,
-        groups,
-        max_references,
-        selection.seed,
-    )
-    held: list[Sample] = []
-    if intervals:
-        held = read_list(intervals, replace(options, classes=found.task.classes, where=()))
-        check_enough(len(held), coverage)
-        _check_apart(held, found.references)
-    with atomic_folder(out) as folder:
-        agreements = assemble(found, folder, precisions, selection, held, coverage, detector, place)
-        _check_destination(out)
+    lists = Lists(references, local_references, options, max_references, selection.seed)
+    with TemporaryDirectory() as crops:
+        found = read_source(Path(source), local, encoder, groups, lists, Path(crops), detector)
+        held: list[Sample] = []
+        if intervals:
+            listed = read_list(intervals, replace(options, classes=found.task.classes, where=()))
+            check_enough(len(listed), coverage)
+            held = found.prepare(listed)
+            check_enough(len(held), coverage, no_face=len(listed) - len(held))
+            _check_apart(held, found.references)
+        with atomic_folder(out) as folder:
+            agreements = assemble(found, folder, precisions, selection, held, coverage, place)
+            check_destination(out)
     return agreements
 
 
@@ -94,21 +93,6 @@ def require_exporter() -> None:
     require("torch", "train")
     require("onnxscript", "train")
     import_onnxruntime()
-
-
-def _check_destination(out: Path) -> None:
-    """Only a bundle, and one with nothing of the user's in it, may be replaced."""
-    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
-        return
-    try:
-        own = {MANIFEST, ".DS_Store", *Bundle(out).manifest.checksums}
-    except BundleError as error:
-        raise InputError(
-            f"{out} holds something other than a bundle that this release reads: "
-            "choose another --out, or remove it"
-        ) from error
-    if others := sorted({path.name for path in out.iterdir()} - own):
-        raise InputError(f"{out} also holds {others[0]}: move that away, or choose another --out")
 
 
 def _check_apart(held: Sequence[Sample], references: list[list[Sample]]) -> None:

@@ -7,7 +7,7 @@ The runtime ships it as a file, since it has no `onnx` package to write one with
 import numpy as np
 import onnx
 
-from mwr.export.builder import BATCH, GraphBuilder, tensor
+from mwr.bundle.graph_builder import BATCH, GraphBuilder, tensor
 from mwr.runtime.backends.cuda.plan import GATHER
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from mwr.export.builder import BATCH, GraphBuilder, tensor
+from mwr.bundle.graph_builder import BATCH, GraphBuilder, tensor
 from mwr.method.walk import GLOBAL, Method
 from mwr.train.networks import Head
 

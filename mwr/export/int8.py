@@ -7,7 +7,7 @@ import onnx
 from onnxruntime import quantization
 
 from mwr.data.images import Pixels
-from mwr.export.encoder_graph import quietly
+from mwr.train.encoder_graph import quietly
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]

@@ -1,35 +1,39 @@
 """Split conformal intervals, wider at the ranks where errors are larger."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from mwr.bundle.manifest import Intervals
 from mwr.errors import InputError
+from mwr.method.array_walk import round_each
+from mwr.method.arrays import Array
 from mwr.method.walk import Method
-from mwr.runtime.prediction import Prediction
 
 # This share of the images shapes the widths. The rest, which the shape has not seen, scale them.
 _SHAPING = 0.25
 
 
-def check_enough(count: int, coverage: float) -> None:
+def check_enough(count: int, coverage: float, no_face: int = 0) -> None:
     if not 0.5 <= coverage < 1:
         raise InputError(f"the coverage is a share from 0.5 to below 1, not {coverage}")
     least = math.ceil(2 / (1 - coverage) - 1e-9)
     if count < least:
-        raise InputError(f"{coverage:.0%} intervals need {least} images, and the list has {count}")
+        found = f"{count} with a face, and {no_face} with none" if no_face else count
+        possible = math.floor(100 - 200 / max(1, count)) / 100
+        raise InputError(
+            f"{coverage:.0%} intervals need {least} images, and the list has {found}: add more"
+            + (f", or settle for --coverage {possible}" if possible >= 0.5 else "")
+        )
 
 
-def calibrate(
-    method: Method, predictions: Sequence[Prediction], truth: Sequence[int], coverage: float
-) -> Intervals:
-    check_enough(len(truth), coverage)
-    errors = np.abs(np.array([each.value for each in predictions]) - truth)
-    places = np.array([each.rank for each in predictions]) - method.ranks[0]
+def calibrate(method: Method, values: Array, truth: Array, coverage: float) -> Intervals:
+    """From unrounded results and the true ranks, both as the method counts them."""
+    errors = np.abs(values - truth)
+    places = round_each(method, values) - method.ranks[0]
     order = np.random.default_rng(0).permutation(len(errors))
     shaping, scaling = np.split(order, [math.ceil(_SHAPING * len(order))])
+    scaling = scaling if len(scaling) else shaping
     axis = np.array([method.scale.position(r) for r in range(method.ranks[0], method.ranks[1] + 1)])
     # The mean error near each rank, drawn toward the overall mean where there are few images.
     distances = (axis[:, None] - axis[places[shaping]]) / (0.07 * np.ptp(axis))
@@ -37,5 +41,7 @@ def calibrate(
     typical = (weights @ errors[shaping] + errors[shaping].mean()) / (weights.sum(1) + 1)
     typical += 0.05 * method.rank_step
     scores = np.sort(errors[scaling] / typical[places[scaling]])
-    factor = scores[math.ceil((len(scores) + 1) * coverage - 1e-9) - 1]
-    return Intervals(coverage, len(errors), tuple(np.round(factor * typical, 4).tolist()))
+    factor = scores[min(len(scores), math.ceil((len(scores) + 1) * coverage - 1e-9)) - 1]
+    # An interval's ends are rounded inward, which would drop a label that lies between two ranks.
+    slack = method.rank_step / 2 * bool(np.any(np.abs(truth - np.round(truth)) > 1e-6))
+    return Intervals(coverage, len(errors), tuple(np.round(factor * typical + slack, 4).tolist()))

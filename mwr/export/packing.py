@@ -17,8 +17,8 @@ from mwr.files import PathLike, atomic_file, atomic_folder
 from mwr.progress import progress
 from mwr.runtime.backends.onnxruntime.cpu import CpuBackend, cpu_session
 from mwr.runtime.backends.options import RuntimeOptions
-from mwr.runtime.batch_walk import Walker
 from mwr.runtime.probe import synthetic_images
+from mwr.runtime.reporter import Reporter
 
 _PROTOBUF_LIMIT = 2**31 - 1
 _SYNTHETIC, _MOST_CHECKED, _BATCH = 8, 1000, 4
@@ -83,7 +83,7 @@ def pack(
             scratch.write_bytes(model)
     else:
         with atomic_folder(out) as scratch:
-            write_repository(scratch, model, source.manifest.preprocessing.size, max_batch)
+            write_repository(scratch, model, source.manifest, max_batch)
     return Packed(variant.precision, len(model) / 1e6, len(variant.encoders), len(images), same)
 
 
@@ -97,11 +97,11 @@ def _images(bundle: Bundle, inputs: Sequence[PathLike]) -> Pixels:
 def _same_ranks(bundle: Bundle, variant: Variant, model: bytes, images: Pixels) -> int:
     session, same = cpu_session(model), 0
     with closing(CpuBackend(bundle, variant, RuntimeOptions())) as backend:
-        walker = Walker(bundle.manifest, backend.ranks)
+        reporter = Reporter(bundle.manifest, backend.arrays)
         for start in progress(range(0, len(images), _BATCH), "checking the file"):
             batch = images[start : start + _BATCH]
             with backend.load(batch) as loaded:
-                expected = walker.columns(loaded).rank
+                expected = reporter.columns(loaded).rank
             ranks = session.run(["rank"], {"images": batch})[0]
-            same += int(np.sum(ranks == expected))
+            same += int(np.sum(ranks == expected.astype(ranks.dtype)))
     return same

@@ -1,18 +1,34 @@
 """What is exported: the regressors and their references, from a run or from the authors' files."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mwr.data.labels import ListOptions, Sample, read_list
+from mwr.data.labels import ListOptions, Sample, on_grid, read_list
 from mwr.errors import CheckpointError, InputError
+from mwr.export.crops import Aligner
 from mwr.files import PathLike, checksum
 from mwr.method.task import Task
 from mwr.method.windows import Span
 from mwr.train.authors import authors_task, read_checkpoints
 from mwr.train.data import stratified_sample
 from mwr.train.networks import ModelConfig, Regressors
-from mwr.train.run import TRAIN_LIST, WEIGHTS, load_weights, read_run
+from mwr.train.run import TRAIN_LIST, VALIDATION_LIST, WEIGHTS, load_model, read_run
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Where the references come from, and how many are kept."""
+
+    references: PathLike | None
+    local_references: PathLike | None
+    options: ListOptions
+    most: int | None
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -24,50 +40,55 @@ class Source:
     """For each regressor."""
     windows: list[list[Span]]
     """For each regressor, the window of each of its estimates."""
+    validation: list[Sample]
+    """Images like the references that the model was not trained on. There may be none."""
     provenance: dict[str, Any]
-    aligned_run: Path | None = None
-    """The run's folder, if it was trained on aligned faces. Other lists then need aligning too."""
+    prepare: Callable[[list[Sample]], list[Sample]]
+    """Aligns the faces of another list, if the model was trained on aligned faces."""
 
 
 def read_source(
     path: Path,
     local: PathLike | None,
-    references: PathLike | None,
-    local_references: PathLike | None,
-    options: ListOptions,
+    module: Any,
     groups: str | None,
-    most: int | None,
-    seed: int,
+    lists: Lists,
+    crops: Path,
+    detector: PathLike | None,
 ) -> Source:
+    """`crops` is a folder for aligned faces, which must last as long as the source."""
     if not path.exists():
         raise CheckpointError(f"{path} does not exist: give a run's folder or a checkpoint")
-    faces = False
-    provenance: dict[str, Any]
+    options, references, validation = lists.options, lists.references, list[Sample]()
+    prepare: Callable[[list[Sample]], list[Sample]] = list
+    provenance: dict[str, Any] = {}
     if path.is_dir():
         if local or groups:
             raise InputError("a run has its own local regressors: leave out --local and --groups")
         run = read_run(path)
-        options, faces = replace(options, classes=run.task.classes), run.settings.faces
+        config, task, options = run.config, run.task, replace(options, classes=run.task.classes)
         samples = read_list(references, options) if references else read_list(path / TRAIN_LIST)
-        config, task = run.config, run.task
-        model = load_weights(path, config.build())
+        model, validation = load_model(path, run, module), [] if references else _validation(path)
+        if run.settings.faces:
+            prepare = Aligner(path, crops, config.preprocessing, detector)
         settings = asdict(run.settings)
         names = {key: settings[key] and Path(settings[key]).name for key in ("init", "weights")}
         provenance = {"settings": settings | names, "data": run.data}
         files = [path / WEIGHTS]
     else:
+        if module is not None:
+            raise InputError("the authors' checkpoints have their own encoders: leave out encoder")
         config, model = read_checkpoints(path, Path(local) if local else None)
         if not references:
             raise InputError("a checkpoint holds no references: give their list with --references")
         samples = read_list(references, options)
         task = authors_task((sample.rank for sample in samples), groups, config.heads - 1)
-        provenance, files = {}, [Path(each) for each in (path, local) if each]
-    if local_references and not task.groups:
+        files = [Path(each) for each in (path, local) if each]
+    if lists.local_references and not task.groups:
         raise InputError("--local-references needs local regressors, and there are none")
-    others = read_list(local_references, options) if local_references else samples
-    for each in (samples, others):
-        _check_span(each, task)
-    samples, others = stratified_sample(samples, most, seed), stratified_sample(others, most, seed)
+    samples = others = _usable(samples, task, lists, prepare)
+    if lists.local_references:
+        others = _usable(read_list(lists.local_references, options), task, lists, prepare)
     chosen, windows = [samples], [task.windows(0, (sample.rank for sample in samples))]
     ranks = {sample.rank for sample in others}
     for index in range(1, config.heads):
@@ -77,17 +98,40 @@ def read_source(
     provenance |= {
         "checkpoints": {file.name: checksum(file) for file in files},
         "references": Path(references or TRAIN_LIST).name,
-        "local_references": Path(local_references or references or TRAIN_LIST).name,
+        "local_references": Path(lists.local_references or references or TRAIN_LIST).name,
         "task": task,
         "architecture": config.architecture,
     }
-    return Source(config, model, task, chosen, windows, provenance, path if faces else None)
+    return Source(config, model, task, chosen, windows, validation, provenance, prepare)
 
 
-def _check_span(samples: list[Sample], task: Task) -> None:
-    ranks = [sample.rank for sample in samples]
-    if (min(ranks), max(ranks)) != task.ranks:
+def _validation(run: Path) -> list[Sample]:
+    try:
+        return read_list(run / VALIDATION_LIST)
+    except InputError:
+        log.warning("The run's validation images are gone, so the references set the familiarity")
+        return []
+
+
+def _usable(
+    samples: list[Sample], task: Task, lists: Lists, prepare: Callable[[list[Sample]], list[Sample]]
+) -> list[Sample]:
+    """A sample is drawn only after the photos with no face have gone, so that it loses no rank."""
+    samples = on_grid(samples, task.units)
+    if _span(samples) != task.ranks:
+        found, wanted = (tuple(map(task.units.rank, each)) for each in (_span(samples), task.ranks))
         raise InputError(
-            f"the references have ranks {min(ranks)} to {max(ranks)}, and the model "
-            f"{task.ranks[0]} to {task.ranks[1]}: both ends need a reference, and none lies beyond"
+            f"the references have ranks {found[0]} to {found[1]}, and the model "
+            f"{wanted[0]} to {wanted[1]}: both ends need a reference, and none lies beyond"
         )
+    samples = prepare(samples)
+    if _span(samples) != task.ranks:
+        log.warning(
+            "No face was found at an end of the range, so the bundle's ranks run from %s to %s",
+            *map(task.units.rank, _span(samples)),
+        )
+    return stratified_sample(samples, lists.most, lists.seed)
+
+
+def _span(samples: list[Sample]) -> Span:
+    return min(sample.rank for sample in samples), max(sample.rank for sample in samples)

@@ -67,12 +67,12 @@ class Verifier:
     def check(self, bundle: Bundle, variant: Variant) -> list[Agreement]:
         found = []
         with closing(CpuBackend(bundle, variant, RuntimeOptions(), plain_graphs=True)) as backend:
-            walker = Walker(bundle.manifest, backend.ranks)
+            walker = Walker(self.method, backend.arrays["ranks"])
             for batch in (1, len(self.images)):
                 ranks = []
                 for start in range(0, len(self.images), batch):
                     with backend.load(self.images[start : start + batch]) as loaded:
-                        ranks += walker.columns(loaded).rank.tolist()
+                        ranks += walker.final_ranks(loaded)
                 same = sum(ours == theirs for ours, theirs in zip(ranks, self.ranks, strict=True))
                 error = self._rho_error(backend, min(batch, _IMAGES_FOR_TABLES))
                 shift = rank_shift(self.method, np.array(ranks), np.array(self.ranks))

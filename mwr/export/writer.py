@@ -14,7 +14,6 @@ from mwr.bundle.manifest import BUNDLE_FORMAT, Manifest, Variant, write_manifest
 from mwr.bundle.reader import head_constants
 from mwr.data.labels import Sample
 from mwr.errors import BundleError
-from mwr.export.encoder_graph import EncoderTracer
 from mwr.export.features import gpu_features, graph_features, prepared
 from mwr.export.fp16 import to_fp16
 from mwr.export.head_graph import head_graph
@@ -25,7 +24,9 @@ from mwr.method.arrays import Array, Arrays
 from mwr.method.task import regressor_name
 from mwr.progress import progress
 from mwr.runtime.backends.onnxruntime.cpu import cpu_session, encode
+from mwr.runtime.familiarity import LEAST_VALIDATION, MOST_VALIDATION, familiarity_arrays
 from mwr.runtime.probe import synthetic_images
+from mwr.train.encoder_graph import encoder_graphs
 from mwr.train.selection import Encoded, select_method
 from mwr.train.settings import Selection
 from mwr.version import __version__
@@ -47,9 +48,9 @@ class Writer:
     def __init__(self, source: Source, folder: Path, device: torch.device, how: Selection) -> None:
         self.source, self.folder, self.how = source, folder, how
         self.preprocessing, model = source.config.preprocessing, source.model
-        tracer = EncoderTracer(model.encoders[0], self.preprocessing.size)
-        for index in progress(range(len(model.encoders)), "encoder graphs"):
-            onnx.save(tracer.graph(model.encoders[index]), folder / _encoder_file(index, "fp32"))
+        graphs = encoder_graphs(model.encoders, self.preprocessing.size)
+        for index, graph in enumerate(progress(graphs, "encoder graphs", len(model.encoders))):
+            onnx.save(graph, folder / _encoder_file(index, "fp32"))
         start = time.perf_counter()
         self.features = self._features(source.references, "fp32", device)
         encoded = time.perf_counter()
@@ -91,6 +92,7 @@ class Writer:
             None,
             provenance | self.source.provenance,
             {name: checksum(self.folder / name) for name in sorted(names)},
+            self.source.task.units,
         )
         write_manifest(self.folder, manifest)
         return manifest
@@ -121,7 +123,7 @@ class Writer:
         references = "references.npz" if own == "fp32" else f"references.{own}.npz"
         if not (folder / references).exists():
             arrays = self._arrays(own)
-            np.savez(folder / references, **arrays, **self._probe(own, heads, arrays))  # type: ignore[arg-type]
+            np.savez_compressed(folder / references, **arrays, **self._probe(own, heads, arrays))  # type: ignore[arg-type]
         return Variant(precision, device, encoders, tuple(heads), references)
 
     def _features(
@@ -167,12 +169,20 @@ class Writer:
             "references": features[0],
             "half_norms": (np.square(features[0], dtype=float).sum(1) / 2).astype(np.float32),
             "ranks": np.array([sample.rank for sample in source.references[0]], np.int32),
+            "files": np.array([sample.name for sample in source.references[0]]),
+            **familiarity_arrays(features[0], self.method.neighbours, self._validation(form)),
         }
         for index, (head, used) in enumerate(zip(source.model.heads, places, strict=True)):
             with torch.no_grad():
                 as_lower, as_upper, _ = head.terms(torch.from_numpy(features[index][used]))
             arrays[f"window_terms_{index}"] = (as_lower[0::2] + as_upper[1::2]).numpy()
         return arrays
+
+    def _validation(self, form: str) -> Array | None:
+        samples = spread(self.source.validation, MOST_VALIDATION)
+        if len(samples) < LEAST_VALIDATION:
+            return None
+        return graph_features(self.folder / _encoder_file(0, form), samples, self.preprocessing)
 
     def _probe(self, form: str, heads: Sequence[str], arrays: Arrays) -> Arrays:
         image = synthetic_images(1, self.preprocessing.size)

@@ -1,1 +1,2 @@
+from .units import Rank as Rank
 from .walk import Step as Step

@@ -44,11 +44,17 @@ class Stages:
                 members[regressor, place] = True
         return _Stage(windows, counts, np.arange(len(lookup), dtype=float)[:, None], members, limit)
 
-    def place_of(self, values: Array) -> Array:
-        """`Method.round`, counted from the least rank. NaN stays NaN."""
-        (lowest, highest), step = self.method.ranks, self.method.rank_step
-        places: Array = np.floor((values - lowest) / step + 0.5) * step
-        return np.minimum(np.maximum(places, 0, out=places), highest - lowest, out=places)
+
+def _place_of(method: Method, values: Array) -> Array:
+    """The nearest rank, counted from the least. NaN stays NaN."""
+    (lowest, highest), step = method.ranks, method.rank_step
+    places: Array = np.floor((values - lowest) / step + 0.5) * step
+    return np.minimum(np.maximum(places, 0, out=places), highest - lowest, out=places)
+
+
+def round_each(method: Method, values: Array) -> Array:
+    """`Method.round` for an array."""
+    return _place_of(method, values).astype(np.int64) + method.ranks[0]
 
 
 class ArrayWalk:
@@ -57,7 +63,7 @@ class ArrayWalk:
     def __init__(self, stages: Stages, neighbours_means: Array) -> None:
         self._stages, self._images = stages, np.arange(len(neighbours_means))
         self._lowest, self._stage = stages.method.ranks[0], 0
-        self.initial_rank = stages.place_of(neighbours_means).astype(np.int64) + self._lowest
+        self.initial_rank = round_each(stages.method, neighbours_means)
         self.global_rank = self.rank = self.initial_rank
         self.value, self.converged = neighbours_means, np.zeros(len(neighbours_means), bool)
         # A row for each window and a column for each image. NaN is an estimate not yet known.
@@ -83,7 +89,7 @@ class ArrayWalk:
         """A walk stands still at an unknown estimate. The stage runs again once that is known."""
         count = len(self._images)
         values = np.add.reduce(self._table.take(stage.windows, axis=0)) / stage.counts
-        targets = np.where(np.isnan(values), stage.places, self._stages.place_of(values))
+        targets = np.where(np.isnan(values), stage.places, _place_of(self._stages.method, values))
         # As flat indices, so that a step is a single `take`.
         leads_to = (targets * count + self._images).astype(np.int64)
         at = (self.rank - self._lowest) * count + self._images

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from mwr.errors import InputError
 from mwr.method.groups import format_groups, parse_groups
+from mwr.method.units import Units
 from mwr.method.windows import Scale, Span, authors_window, centred_window, check_range
 
 
@@ -23,6 +24,7 @@ class Task(Struct, frozen=True, forbid_unknown_fields=True):
     neighbours: int = 5
     global_steps: int = 10
     local_steps: int = 10
+    units: Units = Units()
 
     @property
     def spans(self) -> tuple[Span, ...]:
@@ -46,7 +48,8 @@ class Task(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __str__(self) -> str:
         scheme = "geometric" if self.scale.geometric else "arithmetic"
-        return (
+        grid = self.units.values
+        return (f"labels {grid[0]} to {grid[-1]} as " if grid else "") + (
             f"ranks {self.ranks[0]} to {self.ranks[1]}, {scheme} windows, tau {self.tau:g}, "
             f"alpha {self.alpha}, groups {format_groups(self.groups)}"
         )
@@ -63,14 +66,15 @@ def make_task(
     alpha: int | None = None,
     groups: str | None = None,
     classes: tuple[str, ...] = (),
+    units: Units | None = None,
 ) -> Task:
     """Long ranges that start near zero get the paper's settings for ages, others those for HCI."""
     present = sorted(set(ranks))
     check_range(present)
     lowest, highest = present[0], present[-1]
-    step = 1 if classes else math.gcd(*(rank - lowest for rank in present))
+    step = 1 if classes or units else math.gcd(*(rank - lowest for rank in present))
     length = (highest - lowest) // step
-    like_ages = length >= 20 and lowest >= 0 and highest >= 2 * lowest and not classes
+    like_ages = length >= 20 and lowest >= 0 and highest >= 2 * lowest and not (classes or units)
     if scheme not in (None, "geometric", "arithmetic"):
         raise InputError(f"the scheme is geometric or arithmetic, not '{scheme}'")
     geometric = scheme == "geometric" if scheme else like_ages
@@ -85,4 +89,4 @@ def make_task(
         groups = "geometric" if like_ages else "equal" if len(present) >= 5 else "none"
     scale = Scale(geometric, max(0, 1 - lowest) if geometric else 0)
     spans = parse_groups(groups, lowest, highest)
-    return Task((lowest, highest), step, scale, tau, alpha, spans, classes)
+    return Task((lowest, highest), step, scale, tau, alpha, spans, classes, units=units or Units())

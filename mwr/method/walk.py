@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import Struct
 
 from mwr.method.arrays import Array
+from mwr.method.units import Rank
 from mwr.method.windows import Scale, Span
 
 GLOBAL = 0
@@ -53,18 +54,21 @@ class Step:
     """`global`, or `local0`, `local1` and so on."""
     step: int
     """From 1 in each stage. Where two groups overlap, two lines have the same number."""
-    start: int
+    start: Rank
     """The rank that the step began with."""
-    lower: int
+    lower: Rank
     """The rank of the window's lower reference."""
-    upper: int
+    upper: Rank
     """The rank of its upper reference."""
     rho: float
     """Where the image lies between them, from -1 to 1."""
     estimate: float
     """The rank that rho stands for, before rounding."""
-    rank: int
+    rank: Rank
     """Where the step ended: the mean of its estimates, rounded."""
+    lower_file: str = ""
+    """The lower reference's file, as the label list named it."""
+    upper_file: str = ""
 
 
 class Method(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
@@ -177,6 +181,9 @@ class Walk:
 
     def _step(self, index: int, column: int, estimate: float, rank: int) -> Step:
         regressor = self.method.regressors[index]
-        lower, upper = regressor.windows[column].lower, regressor.windows[column].upper
+        window = regressor.windows[column]
+        lower, upper = window.lower, window.upper
         rho = max(-1.0, min(1.0, self.method.scale.rho(estimate, lower, upper)))
-        return Step(regressor.name, self._steps, self.rank, lower, upper, rho, estimate, rank)
+        numbers = self._steps, self.rank, lower, upper, rho, estimate, rank
+        files = window.lower_reference.file, window.upper_reference.file
+        return Step(regressor.name, *numbers, *files)

@@ -48,6 +48,7 @@ def centred_window(estimate: int, ranks: Sequence[int], scale: Scale, tau: float
 
     The estimate lies strictly inside wherever the range allows, so a walk can go either way.
     """
+    estimate = min(max(estimate, ranks[0]), ranks[-1])  # An end of the range can lack a reference.
     first, last = scale.position(ranks[0]), scale.position(ranks[-1])
     start = max(first, min(scale.position(estimate) - tau, last - 2 * tau))
     below = [rank for rank in ranks if rank < estimate] or [ranks[0]]

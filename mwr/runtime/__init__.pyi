@@ -4,6 +4,7 @@ from .building import build as build
 from .device_frames import CudaArray as CudaArray
 from .device_frames import DLPackArray as DLPackArray
 from .info import info as info
+from .prediction import Neighbour as Neighbour
 from .prediction import Prediction as Prediction
 from .prediction import PredictionColumns as PredictionColumns
 from .predictor import Images as Images

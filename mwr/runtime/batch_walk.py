@@ -5,32 +5,28 @@ from functools import cached_property
 
 import numpy as np
 
-from mwr.bundle.manifest import Manifest
 from mwr.method.array_walk import ArrayWalk, Stages
 from mwr.method.arrays import Array
-from mwr.method.walk import Walk
+from mwr.method.walk import Method, Walk
 from mwr.runtime.backends.interface import LoadedBatch, Table, not_finite
-from mwr.runtime.prediction import Prediction, PredictionColumns
 
 
 class Walker:
-    """`ranks` has the rank of each reference.
+    """`ranks` has the rank of each reference. Each walk also returns the nearest references.
 
     A batch walks in array operations. One image alone walks step by step, which is quicker than
     setting those up, and so does a batch whose steps are traced.
     """
 
-    def __init__(self, manifest: Manifest, ranks: Array) -> None:
-        self.manifest, self.method, self.ranks = manifest, manifest.method, ranks
+    def __init__(self, method: Method, ranks: Array) -> None:
+        self.method, self.ranks = method, ranks
 
-    def predictions(self, batch: LoadedBatch, trace: bool = False) -> list[Prediction]:
-        if trace or batch.count == 1:
-            return self._step_by_step(batch, trace)
-        return self.columns(batch).rows()
-
-    def columns(self, batch: LoadedBatch) -> PredictionColumns:
+    def final_ranks(self, batch: LoadedBatch) -> list[int]:
         if batch.count == 1:
-            return self.columns_of(self._step_by_step(batch, False))
+            return [self.step_by_step(batch)[0][0].rank]
+        return list(self.in_arrays(batch)[0].rank.tolist())
+
+    def in_arrays(self, batch: LoadedBatch) -> tuple[ArrayWalk, Array]:
         neighbours, tables = batch.start()
         finite = {regressor: _finite(table) for regressor, table in tables.items()}
         means = np.add.reduce(self.ranks.take(neighbours), axis=1) / self.method.neighbours
@@ -40,32 +36,9 @@ class Walker:
         while wanted := walk.advance():
             for regressor, found in batch.score(wanted).items():
                 walk.add(regressor, wanted[regressor], _finite(found))
-        return self._described(
-            walk.rank, walk.value, walk.initial_rank, walk.global_rank, walk.converged
-        )
+        return walk, neighbours
 
-    def columns_of(self, predictions: Sequence[Prediction]) -> PredictionColumns:
-        return self._described(
-            np.array([each.rank for each in predictions], np.int64),
-            np.array([each.value for each in predictions], np.float64),
-            np.array([each.initial_rank for each in predictions], np.int64),
-            np.array([each.global_rank for each in predictions], np.int64),
-            np.array([each.converged for each in predictions], bool),
-        )
-
-    @cached_property
-    def _stages(self) -> Stages:
-        return Stages(self.method)
-
-    def _described(
-        self, rank: Array, value: Array, initial_rank: Array, global_rank: Array, converged: Array
-    ) -> PredictionColumns:
-        classes, intervals = self.manifest.classes, self.manifest.intervals
-        label = np.array(classes, object)[rank] if classes else None
-        interval = intervals.around_each(value, rank, self.method) if intervals else None
-        return PredictionColumns(rank, value, initial_rank, global_rank, converged, label, interval)
-
-    def _step_by_step(self, batch: LoadedBatch, trace: bool) -> list[Prediction]:
+    def step_by_step(self, batch: LoadedBatch, trace: bool = False) -> tuple[list[Walk], Array]:
         neighbours, tables = batch.start()
         known: list[dict[int, Sequence[float]]] = [{} for _ in range(batch.count)]
         wanted: Mapping[int, Sequence[int]] = dict.fromkeys(tables, range(batch.count))
@@ -77,24 +50,11 @@ class Walker:
         ]
         while wanted := _advance(walks, known):
             _share_out(batch.score(wanted), wanted, known)
-        return [
-            self._prediction(walk, neighbours[row].tolist() if trace else None)
-            for row, walk in enumerate(walks)
-        ]
+        return walks, neighbours
 
-    def _prediction(self, walk: Walk, neighbours: list[int] | None) -> Prediction:
-        rank, classes, intervals = walk.rank, self.manifest.classes, self.manifest.intervals
-        return Prediction(
-            rank,
-            walk.value,
-            walk.initial_rank,
-            walk.global_rank,
-            walk.converged,
-            label=classes[rank] if classes else None,
-            interval=intervals.around(walk.value, rank, self.method) if intervals else None,
-            trace=walk.trace,
-            neighbours=neighbours,
-        )
+    @cached_property
+    def _stages(self) -> Stages:
+        return Stages(self.method)
 
 
 def _advance(walks: list[Walk], known: list[dict[int, Sequence[float]]]) -> dict[int, list[int]]:

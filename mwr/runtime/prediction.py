@@ -1,32 +1,43 @@
 """The results: for one image or one face, or for a batch as arrays."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from mwr.method.arrays import Array
+from mwr.method.units import Rank
 from mwr.method.walk import Step
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """One of the references that are nearest to an image."""
+
+    file: str | None
+    """As the label list named it. A bundle of format 1 keeps few of these names."""
+    rank: Rank
 
 
 @dataclass(slots=True)
 class Prediction:
     """The result for one image, or for one face."""
 
-    rank: int
+    rank: Rank
     """The answer."""
     value: float
     """The last estimate before rounding."""
-    initial_rank: int
+    initial_rank: Rank
     """The mean rank of the nearest references, where the walk starts."""
-    global_rank: int
+    global_rank: Rank
     """The rank after the global stage."""
     converged: bool
     """False where the last stage ran to its limit of steps."""
     label: str | None = None
     """The name of the rank, for a model of named classes."""
-    interval: tuple[int, int] | None = None
+    interval: tuple[Rank, Rank] | None = None
     """The least and the greatest plausible rank, if the bundle has intervals."""
     box: tuple[int, int, int, int] | None = None
     """A face's x, y, width and height in the upright image."""
@@ -34,10 +45,23 @@ class Prediction:
     """With `trace=True`: each step of the walk."""
     neighbours: list[int] | None = None
     """With a trace: the places of the nearest references in the bundle."""
+    familiarity: float | None = None
+    """From 0 to 1: the share of ordinary images that lie further from their nearest references."""
+    unfamiliar: bool | None = None
+    """True where `familiarity` is below 0.01. The rank and its interval may then be far off."""
+    walk_rank: Rank | None = None
+    """For an adapted bundle: the rank before its correction."""
+    walk_value: float | None = None
+    """For an adapted bundle: the value before its correction."""
+    nearest: list[Neighbour] | None = None
+    """With a trace: the files and ranks of the nearest references."""
 
     def as_dict(self) -> dict[str, Any]:
         """The fields that apply, ready for JSON."""
         return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+_FIELDS = [field.name for field in fields(Prediction)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +79,10 @@ class PredictionColumns:
     label: Array | None = None
     interval: Array | None = None
     """Of shape (N, 2)."""
+    familiarity: Array | None = None
+    unfamiliar: Array | None = None
+    walk_rank: Array | None = None
+    walk_value: Array | None = None
 
     def as_dict(self) -> dict[str, Array]:
         """The columns that apply."""
@@ -68,11 +96,10 @@ class PredictionColumns:
 
     def rows(self) -> list[Prediction]:
         """A `Prediction` for each image."""
-        numbers = self.rank, self.value, self.initial_rank, self.global_rank, self.converged
-        absent = [None] * len(self)
-        labels = absent if self.label is None else self.label.tolist()
-        intervals = absent if self.interval is None else map(tuple, self.interval.tolist())
-        return list(map(Prediction, *(column.tolist() for column in numbers), labels, intervals))
+        lists: dict[str, Any] = {name: column.tolist() for name, column in self.as_dict().items()}
+        if self.interval is not None:
+            lists["interval"] = map(tuple, lists["interval"])
+        return list(map(Prediction, *(lists.get(name, repeat(None)) for name in _FIELDS)))
 
 
 def concatenate(parts: Sequence[PredictionColumns]) -> PredictionColumns:

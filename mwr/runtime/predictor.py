@@ -7,20 +7,25 @@ from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from mwr.bundle.reader import Bundle
 from mwr.data.images import ImageLike, Pixels, load_image
 from mwr.errors import ImageError, InputError, MWRError
 from mwr.files import PathLike
+from mwr.method.arrays import Array
 from mwr.runtime.backends.choice import choose_backend
 from mwr.runtime.backends.interface import Batch
 from mwr.runtime.backends.options import MAX_BATCH, RuntimeOptions
-from mwr.runtime.batch_walk import Walker
 from mwr.runtime.call_guard import CallGuard
 from mwr.runtime.device_frames import CudaArray, DeviceArray, DeviceFrame, DLPackArray
+from mwr.runtime.feature_batch import FeatureBatch, checked_features
 from mwr.runtime.inputs import Chunk, Intake, Preparer
 from mwr.runtime.machine import usable_cores
 from mwr.runtime.prediction import Prediction, PredictionColumns, concatenate
 from mwr.runtime.prefetch import prefetch
+from mwr.runtime.reporter import Reporter
 
 if TYPE_CHECKING:
     from mwr.faces.detection import FaceFinder
@@ -86,7 +91,7 @@ class Predictor:
         self.manifest = self.bundle.manifest
         self.backend = choose_backend(self.bundle, options)
         self.setup, self.max_batch = self.backend.setup, self.backend.max_batch
-        self.walker = Walker(self.manifest, self.backend.ranks)
+        self.reporter = Reporter(self.manifest, self.backend.arrays)
         self._detector, self._fast_decode = detector, fast_decode
         self._finder: FaceFinder | None = None
         self._decoders = ThreadPoolExecutor(threads or min(16, usable_cores()), "mwr-decode")
@@ -145,7 +150,8 @@ class Predictor:
         if columns:
             if trace:
                 raise InputError("a trace does not fit in columns: leave out trace or columns")
-            return self._predict_columns(images, self._preparer(bgr, prepared))
+            parts = self._each_batch(self._columns, images, self._preparer(bgr, prepared))
+            return concatenate(parts or [self.reporter.no_columns()])
         predictions: list[Prediction] = []
         for result in self.predict_stream(images, bgr=bgr, prepared=prepared, trace=trace):
             if isinstance(result, ImageError):
@@ -172,6 +178,24 @@ class Predictor:
         for prediction, face in zip(predictions, faces, strict=True):
             prediction.box = face.box
         return predictions
+
+    def embed(self, images: Images, *, bgr: bool = False, prepared: bool = False) -> Array:
+        """The features of a list of images, as a float32 array with a row for each.
+
+        Where each regressor has its own encoder, a row has them side by side, the global one first.
+        """
+        parts = self._each_batch(self.backend.embed, images, self._preparer(bgr, prepared))
+        width = len(self.backend.variant.encoders) * self.manifest.features
+        return np.vstack([np.empty((0, width), np.float32), *map(np.hstack, parts)])
+
+    def predict_features(self, features: ArrayLike, *, trace: bool = False) -> list[Prediction]:
+        """Rank each row of features that `embed` returned. No encoder runs."""
+        rows, found = checked_features(features, self.manifest), []
+        with self._calls:
+            for start in range(0, len(rows), self.max_batch):
+                batch = FeatureBatch(self.backend, rows[start : start + self.max_batch])
+                found += self.reporter.predictions(batch, trace)
+        return found
 
     def input_buffer(self, count: int | None = None) -> Pixels:
         """An array for `count` prepared images, `max_batch` by default, for an app to decode into.
@@ -227,25 +251,24 @@ class Predictor:
             return map(work, chain(first, chunks))
         return prefetch(work, chain(first, chunks), _BATCHES_IN_FLIGHT)
 
-    def _predict_columns(self, images: Images, prepare: Preparer) -> PredictionColumns:
-        parts: list[PredictionColumns] = []
-        rank = partial(self._rank_columns, prepare)
-        for part in self._in_flight(rank, images, prepare.prepared):
-            if isinstance(part, dict):
-                row, error = next(iter(part.items()))
-                raise _in_batch(sum(map(len, parts)) + row, error) from error
-            parts.append(part)
-        return concatenate(parts or [self.walker.columns_of([])])
+    def _each_batch(self, work: Callable[[Batch], T], images: Images, prepare: Preparer) -> list[T]:
+        """`work` for each batch. An unreadable image is an error."""
 
-    def _rank_columns(
-        self, prepare: Preparer, chunk: Chunk
-    ) -> PredictionColumns | dict[int, ImageError]:
-        with self._calls:
-            batch, errors = self._prepare(chunk, prepare)
-            if errors:
-                return errors
-            with self.backend.load(batch) as loaded:
-                return self.walker.columns(loaded)
+        def attempt(chunk: Chunk) -> tuple[list[T], dict[int, ImageError]]:
+            with self._calls:
+                batch, errors = self._prepare(chunk, prepare)
+                return ([] if errors else [work(batch)]), errors
+
+        parts: list[T] = []
+        for done, errors in self._in_flight(attempt, images, prepare.prepared):
+            for row, error in errors.items():
+                raise _in_batch(len(parts) * self.max_batch + row, error) from error
+            parts += done
+        return parts
+
+    def _columns(self, batch: Batch) -> PredictionColumns:
+        with self.backend.load(batch) as loaded:
+            return self.reporter.columns(loaded)
 
     def _rank(self, prepare: Preparer, trace: bool, chunk: Chunk) -> list[Prediction | ImageError]:
         results: list[Prediction | ImageError] = []
@@ -253,7 +276,7 @@ class Predictor:
             batch, errors = self._prepare(chunk, prepare)
             if len(batch):
                 with self.backend.load(batch) as loaded:
-                    results += self.walker.predictions(loaded, trace)
+                    results += self.reporter.predictions(loaded, trace)
         for row, error in errors.items():
             results.insert(row, error)
         return results

@@ -13,36 +13,11 @@ from mwr.data.images import Pixels
 from mwr.data.labels import Sample
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import InputError
-from mwr.files import checksum
 from mwr.progress import progress
 from mwr.train.augmentation import augment
 
 # Balancing counts no rank as rarer than the average one by more than this factor.
 _RAREST = 3
-
-
-def split(samples: Sequence[Sample], share: float) -> tuple[list[Sample], list[Sample]]:
-    """Training and validation samples, parted by a hash of each file.
-
-    Copies of a file then share a side, and a file keeps its side in every list and run.
-    Each rank keeps a training image.
-    """
-    draws = [int(checksum(sample.path)[:8], 16) / 16**8 for sample in samples]
-    last: dict[int, float] = {}
-    for sample, draw in zip(samples, draws, strict=True):
-        last[sample.rank] = max(draw, last.get(sample.rank, 0.0))
-    free = set(draws) - set(last.values())
-    if not free:
-        raise InputError(
-            f"{len(samples)} images are too few to hold any out for validation: "
-            "give some rank at least two different images"
-        )
-    held = {draw for draw in free if draw < share} or {min(free)}
-    sides = [draw in held for draw in draws]
-    return (
-        [sample for sample, out in zip(samples, sides, strict=True) if not out],
-        [sample for sample, out in zip(samples, sides, strict=True) if out],
-    )
 
 
 def stratified_sample(samples: Sequence[Sample], most: int | None, seed: int = 0) -> list[Sample]:

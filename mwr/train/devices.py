@@ -32,7 +32,7 @@ def fast_dtype(device: torch.device, network: nn.Module) -> torch.dtype:
 
 
 def mixed_precision(network: nn.Module) -> torch.autocast:
-    device = next(network.parameters()).device
+    device = next(network.buffers()).device
     dtype = fast_dtype(device, network)
     enabled = dtype != torch.float32
     return torch.autocast(device.type, dtype if enabled else None, enabled=enabled)

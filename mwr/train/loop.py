@@ -14,19 +14,32 @@ import torch
 from torch import nn
 
 from mwr.data.labels import Sample
-from mwr.errors import CheckpointError, MWRError, first_line
+from mwr.errors import CheckpointError, MissingExtraError, MWRError, first_line
 from mwr.files import atomic_file
 from mwr.method.task import regressor_name
-from mwr.train.data import batches, epoch_order
+from mwr.train.curve import draw_curve
+from mwr.train.data import epoch_order
 from mwr.train.devices import fast_dtype
 from mwr.train.distributed import DistributedContext
-from mwr.train.networks import Regressors
+from mwr.train.encoder_graph import EncoderTracer, check_graph
+from mwr.train.networks import MODULE, Regressors
 from mwr.train.objective import Objective
-from mwr.train.run import ENCODER, METRICS, STATE, Run, load_weights, save_weights
-from mwr.train.validation import Validator
+from mwr.train.run import (
+    CURVE,
+    ENCODER,
+    METRICS,
+    STATE,
+    Run,
+    graph_file,
+    load_weights,
+    save_weights,
+)
+from mwr.train.validation import Validator, batches_for, encode
 
 log = logging.getLogger(__name__)
 _WARM_UP = 0.05
+_IMAGES_FOR_PLAIN = 512
+_SECONDS_BETWEEN_CURVES = 30
 
 
 def _lr_factor(schedule: str, done: float) -> float:
@@ -43,6 +56,9 @@ class Loop:
     train: Sequence[Sample]
     held: Sequence[Sample]
     processes: DistributedContext
+    tracer: EncoderTracer | None = None
+    """For a module of the user's, which the run keeps as ONNX too."""
+    from_bundle: bool = False
 
     def __post_init__(self) -> None:
         self.validator = Validator(
@@ -50,6 +66,9 @@ class Loop:
         )
         self.saved = self._read_state()
         self.metrics: list[dict[str, Any]] = self.saved.get("metrics", [])
+        # The state is that of the encoder which trained last.
+        self._saved_encoder = self.metrics[-1][ENCODER] if self.metrics else None
+        self._drawn_at = time.monotonic()
 
     def fit(self) -> list[dict[str, Any]]:
         """Train what is left to train. Returns the metrics of every epoch."""
@@ -59,6 +78,8 @@ class Loop:
             log.info("Resuming after %d epochs", len(self.metrics))
         for trained in turns:
             self._fit_encoder(trained)
+        if self.processes.leads:
+            self._draw()
         return self.metrics
 
     def _fit_encoder(self, trained: list[int]) -> None:
@@ -70,19 +91,24 @@ class Loop:
             return
         if self.metrics:
             load_weights(self.folder, model)
-        if trained[0] and run.settings.warm_locals:
+        self.validator.features.clear()
+        if trained[0] and run.settings.warm_locals and not done:
             for parts in (model.encoders, model.heads):
                 parts[trained[0]].load_state_dict(parts[0].state_dict())
         torch.manual_seed(run.settings.seed)
         ranks = [sample.rank for sample in self.train]
-        model.to(processes.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        plain_memory = run.config.architecture.backbone == MODULE
+        layout = torch.contiguous_format if plain_memory else torch.channels_last
+        model.to(processes.device, memory_format=layout)  # type: ignore[call-overload]
         objective = Objective(run, model, trained, ranks).to(processes.device)
+        if (self.from_bundle or done) and name != self._saved_encoder:
+            self._fit_plain(objective)
         optimizer = objective.optimizer()
         scaler = torch.GradScaler(
             processes.device.type, enabled=fast_dtype(processes.device, model) == torch.float16
         )
         parts = {"objective": objective, "optimizer": optimizer, "scaler": scaler}
-        if done:
+        if name == self._saved_encoder:
             for key, part in parts.items():
                 # A scaler saves nothing unless it was on, and the run may have changed machine.
                 if self.saved[key]:
@@ -97,10 +123,15 @@ class Loop:
                 row = {ENCODER: name, "epoch": epoch + 1, "loss": loss}
                 row |= self._score(objective.eval(), trained)
                 row["seconds"] = round(time.perf_counter() - start, 1)
-                self._record(row, parts)
+                self._record(row, parts, model.encoder_of(trained[0]))
             else:
                 self.metrics.append({ENCODER: name})
             processes.wait()
+
+    def _fit_plain(self, objective: Objective) -> None:
+        some = self.train[:: -(-len(self.train) // _IMAGES_FOR_PLAIN)]
+        features = encode(objective.encoder.eval(), some, self.run.config.preprocessing)
+        objective.fit_plain(features, features.new_tensor([sample.rank for sample in some]))
 
     def _epoch(
         self,
@@ -122,7 +153,7 @@ class Loop:
         size = max(2, min(settings.batch, len(samples) // processes.size))
         steps = max(1, len(samples) // (size * processes.size))
         mine = np.resize(order, steps * size * processes.size)[processes.index :: processes.size]
-        loaded = batches(
+        loaded = batches_for(self.model.encoders[0])(
             [samples[index] for index in mine],
             self.run.config.preprocessing,
             size,
@@ -151,14 +182,15 @@ class Loop:
         scores = self.validator.score(self.model, trained)
         if self.run.settings.auxiliary and not trained[0]:
             plain = objective.regress(self.validator.features[0][1]).round().cpu()
-            truth = torch.tensor([sample.rank for sample in self.held])
-            scores["regression_mae"] = float((plain - truth).abs().mean())
+            errors = self.run.task.units.value(plain.numpy()) - [each.label for each in self.held]
+            scores["regression_mae"] = float(np.abs(errors).mean())
         return scores
 
-    def _record(self, row: dict[str, Any], parts: dict[str, Any]) -> None:
+    def _record(self, row: dict[str, Any], parts: dict[str, Any], encoder: int) -> None:
         earlier = [each["mae"] for each in self.metrics if each[ENCODER] == row[ENCODER]]
         row["best"] = row["mae"] <= min(earlier, default=math.inf)
         if row["best"]:
+            self._save_graphs(encoder)
             save_weights(self.folder, self.model)
         self.metrics.append(row)
         with atomic_file(self.folder / METRICS) as scratch:
@@ -171,6 +203,25 @@ class Loop:
             "initial, %(global_mae).2f global, %(mae).2f final (%(seconds).0f s)",
             row,
         )
+        if time.monotonic() - self._drawn_at > _SECONDS_BETWEEN_CURVES:
+            self._draw()
+
+    def _save_graphs(self, changed: int) -> None:
+        for index, encoder in enumerate(self.model.encoders):
+            path = graph_file(self.folder, index)
+            if self.tracer and (index == changed or not path.exists()):
+                graph = self.tracer.graph(encoder)
+                check_graph(graph, encoder, self.run.config.preprocessing.size)
+                with atomic_file(path) as scratch:
+                    scratch.write_bytes(graph.SerializeToString())
+
+    def _draw(self) -> None:
+        try:
+            draw_curve(self.folder / CURVE, self.metrics)
+            self._drawn_at = time.monotonic()
+        except MissingExtraError as error:
+            log.warning("The learning curve is not drawn: %s", error)
+            self._drawn_at = math.inf
 
     def _read_state(self) -> dict[str, Any]:
         path = self.folder / STATE

@@ -1,5 +1,6 @@
 """The rho-regressors: encoders and the heads on top of them."""
 
+import copy
 from collections import OrderedDict
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,8 @@ from mwr.errors import CheckpointError, InputError, first_line, require
 
 AUTHORS_VGG = "authors-vgg16"
 MINI = "mini"
+MODULE, ONNX = "module", "onnx"
+"""What stands for the backbone where the user brings an `nn.Module`, or an ONNX file."""
 _MINI_BLOCKS = ((16,), (32,), (48, 48), (64, 64))
 
 
@@ -47,6 +50,14 @@ def backbone_defaults(name: str) -> dict[str, Any]:
     if name == MINI:
         plain = {"mean": (0.5,) * 3, "std": (0.25,) * 3, "interpolation": "bilinear"}
         return {"input_size": (3, 64, 64), "crop_pct": 0.9, **plain}
+    if name in (MODULE, ONNX):
+        imagenet = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+        return {
+            "input_size": (3, 224, 224),
+            "crop_pct": 0.9,
+            "interpolation": "bilinear",
+            **imagenet,
+        }
     timm = require("timm", "train")
     if not timm.is_model(name):
         raise InputError(f"'{name}' is not a timm model or '{MINI}'; see timm.list_models()")
@@ -80,6 +91,21 @@ def make_backbone(architecture: Architecture, size: int, weights: str = "random"
     if name.startswith("vgg"):
         backbone.pre_logits = nn.Identity()  # The paper's feature is the last pooling layer's.
     return backbone
+
+
+class UsersBackbone(nn.Module):
+    """A copy of the user's module. It gets plain NCHW memory, which `Tensor.view` needs."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = copy.deepcopy(module).cpu()
+
+    def forward(self, images: Tensor) -> Tensor:
+        found = self.module(images.contiguous())
+        if not isinstance(found, Tensor) or found.ndim < 2 or set(found.shape[2:]) - {1}:
+            what = tuple(found.shape) if isinstance(found, Tensor) else f"a {type(found).__name__}"
+            raise InputError(f"the encoder must return a tensor of shape (N, F), not {what}")
+        return found.flatten(1)
 
 
 class Encoder(nn.Module):
@@ -148,7 +174,7 @@ class Head(nn.Module):
 class Regressors(nn.Module):
     """The global head and the local ones, over one shared encoder or one each."""
 
-    def __init__(self, encoders: Sequence[Encoder], heads: Sequence[Head]) -> None:
+    def __init__(self, encoders: Sequence[nn.Module], heads: Sequence[Head]) -> None:
         super().__init__()
         self.encoders: Any = nn.ModuleList(encoders)
         self.heads: Any = nn.ModuleList(heads)
@@ -165,11 +191,23 @@ class ModelConfig(Struct, frozen=True, forbid_unknown_fields=True):
     heads: int
     shared: bool
 
-    def build(self, weights: str = "random", dropout: float = 0.0) -> Regressors:
+    def build(
+        self, weights: str = "random", dropout: float = 0.0, module: nn.Module | None = None
+    ) -> Regressors:
         shape, size = self.architecture, self.preprocessing.size
-        encoders = [
-            Encoder(make_backbone(shape, size, weights), shape.features, self.preprocessing)
-            for _ in range(1 if self.shared else self.heads)
-        ]
-        heads = [Head(encoders[0].width, shape.hidden, dropout) for _ in range(self.heads)]
+        backbones = (
+            make_backbone(shape, size, weights) if module is None else UsersBackbone(module)
+            for _ in range(self.encoders)
+        )
+        encoders = [Encoder(each, shape.features, self.preprocessing) for each in backbones]
+        return self.around(encoders, dropout)
+
+    def around(self, encoders: Sequence[Any], dropout: float = 0.0) -> Regressors:
+        """These encoders, with new heads."""
+        hidden = self.architecture.hidden
+        heads = [Head(encoders[0].width, hidden, dropout) for _ in range(self.heads)]
         return Regressors(encoders, heads).eval()
+
+    @property
+    def encoders(self) -> int:
+        return 1 if self.shared else self.heads

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from mwr.train.devices import mixed_precision
 from mwr.train.networks import Regressors
+from mwr.train.restoring import ridge_fit
 from mwr.train.run import Run
 from mwr.train.triplets import Triplets
 
@@ -27,7 +28,14 @@ class Objective(nn.Module):
         # A plain regression head orders the features by rank long before the triplets would.
         self.plain = nn.Linear(self.encoder.width, 1)
         self.centre, self.spread = float(np.mean(ranks)), float(np.std(ranks))
-        self.encoder.requires_grad_(bool(self.settings.lr))
+        if not self.settings.lr:
+            self.encoder.requires_grad_(False)
+
+    @torch.no_grad()
+    def fit_plain(self, features: Tensor, ranks: Tensor) -> None:
+        """For an encoder that is trained already, which a random head would pull apart."""
+        weights, bias = ridge_fit(features, ((ranks - self.centre) / self.spread)[:, None])
+        self.plain.load_state_dict({"weight": weights.T, "bias": bias})
 
     def regress(self, features: Tensor) -> Tensor:
         estimates: Tensor = self.plain(features.float())[:, 0] * self.spread + self.centre

@@ -6,16 +6,19 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from torch import nn
 
-from mwr.errors import CheckpointError, first_line, require
+from mwr.errors import CheckpointError, InputError, first_line, require
 from mwr.files import atomic_file, write_json
-from mwr.method.task import Task
-from mwr.train.networks import ModelConfig, Regressors
+from mwr.method.task import Task, regressor_name
+from mwr.train.graph_encoder import GraphEncoder, read_graph
+from mwr.train.networks import MODULE, ONNX, ModelConfig, Regressors
 from mwr.train.settings import Settings
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 DESCRIPTION, WEIGHTS, STATE, METRICS = "run.json", "model.safetensors", "state.pt", "metrics.jsonl"
 TRAIN_LIST, VALIDATION_LIST, FACES = "train.csv", "validation.csv", "faces"
+CURVE = "learning-curve.png"
 ENCODER = "stage"
 """The key under which a row of metrics names the encoder in training."""
 
@@ -45,17 +48,49 @@ def read_run(folder: Path) -> Run:
 
 
 def save_weights(folder: Path, model: Regressors) -> None:
-    state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    state = {name: tensor.cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
     with atomic_file(folder / WEIGHTS) as scratch:
         scratch.write_bytes(require("safetensors.torch", "train").save(state))
 
 
+def graph_file(folder: Path, encoder: int) -> Path:
+    """Where a run keeps an encoder of the user's own, as ONNX."""
+    return folder / f"encoder-{regressor_name(encoder)}.onnx"
+
+
+def load_model(folder: Path, run: Run, module: nn.Module | None = None) -> Regressors:
+    """A run's best model. Without the module that it trained, that module's graph stands in."""
+    config, shape = run.config, run.config.architecture
+    if module is not None and shape.backbone != MODULE:
+        raise InputError(f"{folder} was trained with {shape.backbone}: leave out the encoder")
+    if module is not None or shape.backbone not in (MODULE, ONNX):
+        return load_weights(folder, config.build(module=module))
+    state, own_neck = _read_weights(folder), shape.features * (shape.backbone == ONNX)
+    graphs = (read_graph(graph_file(folder, index)) for index in range(config.encoders))
+    model = config.around([GraphEncoder(graph, own_neck) for graph in graphs])
+    if shape.backbone == MODULE:
+        state = model.state_dict() | {k: v for k, v in state.items() if k.startswith("heads.")}
+    return _fill(model, state, folder)
+
+
 def load_weights(folder: Path, model: Regressors) -> Regressors:
+    return _fill(model, _read_weights(folder), folder)
+
+
+def _fill(model: Regressors, state: dict[str, Any], folder: Path) -> Regressors:
+    try:
+        model.load_state_dict(state)
+    except RuntimeError as error:
+        cause = str(error).splitlines()[-1].strip()[:200]
+        raise CheckpointError(f"{folder / WEIGHTS} does not fit the model: {cause}") from error
+    return model
+
+
+def _read_weights(folder: Path) -> dict[str, Any]:
     if not (folder / WEIGHTS).is_file():
         raise CheckpointError(f"{folder} has no {WEIGHTS}: let it train for an epoch first")
     load = require("safetensors.torch", "train").load_file
     try:
-        model.load_state_dict(load(folder / WEIGHTS))
+        return dict(load(folder / WEIGHTS))
     except Exception as error:
         raise CheckpointError(f"{folder / WEIGHTS} is damaged: {first_line(error)}") from error
-    return model

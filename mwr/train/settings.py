@@ -1,7 +1,9 @@
 """What a training run can be told, and how its reference pairs are chosen."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from mwr.compat import aliases
 from mwr.errors import InputError
@@ -29,6 +31,14 @@ RECIPES: dict[str, dict[str, Any]] = {
         "dropout": 0.8,
     },
 }
+
+
+class TorchModule(Protocol):
+    """A `torch.nn.Module` that takes normalised float images of shape (N, 3, size, size), and
+    returns a vector for each.
+    """
+
+    def state_dict(self) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,9 @@ class Settings:
     seed: int = 0
     balance: float = 0.0
     crop: float | None = None
+    split_by: str | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
 
     @property
     def lr(self) -> float:
@@ -103,6 +116,13 @@ class Settings:
             raise InputError(f"balance is from 0 to 1, not {self.balance}")
         if self.crop is not None and not 0.25 <= self.crop <= 1:
             raise InputError(f"crop is a share of the side from 0.25 to 1, not {self.crop}")
+        for name, floor in (("mean", -math.inf), ("std", 0)):
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, tuple(map(float, given)))
+                if len(given) != 3 or not all(floor < each < math.inf for each in given):
+                    raise InputError(
+                        f"{name} is three numbers, for red, green and blue, not {given}"
+                    )
 
 
 Settings.__init__ = aliases(lr="rate", head_lr="head_rate")(Settings.__init__)  # type: ignore[method-assign]
@@ -139,6 +159,9 @@ class SettingChanges(TypedDict, total=False):
     seed: int
     balance: float
     crop: float | None
+    split_by: str | None
+    mean: Sequence[float] | None
+    std: Sequence[float] | None
 
 
 @dataclass(frozen=True)

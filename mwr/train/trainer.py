@@ -9,28 +9,33 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from msgspec import structs
+from torch import nn
 
-from mwr.data.labels import ListOptions, Sample, read_list, write_list
+from mwr.data.labels import ListOptions, Sample, on_grid, read_list, write_list
 from mwr.data.preprocessing import Preprocessing
+from mwr.data.splitting import split
 from mwr.errors import InputError
 from mwr.files import PathLike, atomic_folder
 from mwr.method.task import make_task
-from mwr.train.data import check_images, split
+from mwr.method.units import Units, choose_units
+from mwr.train.data import check_images
 from mwr.train.distributed import join_processes
+from mwr.train.encoder_graph import EncoderTracer, check_graph
+from mwr.train.graph_encoder import GraphEncoder
 from mwr.train.loop import Loop
-from mwr.train.networks import Architecture, ModelConfig, Regressors, backbone_defaults
+from mwr.train.networks import ModelConfig, Regressors
 from mwr.train.run import (
     DESCRIPTION,
     FACES,
     TRAIN_LIST,
     VALIDATION_LIST,
     Run,
-    load_weights,
+    graph_file,
     read_run,
 )
 from mwr.train.settings import Settings
+from mwr.train.start import Start, find_start
 
 log = logging.getLogger(__name__)
 
@@ -43,26 +48,37 @@ def run_training(
     validation_list: PathLike | None,
     detector: PathLike | None,
     device: str,
+    encoder: nn.Module | Path | None,
 ) -> list[dict[str, Any]]:
-    resuming = (folder / DESCRIPTION).exists()
-    if not resuming and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    saved = read_run(folder) if (folder / DESCRIPTION).exists() else None
+    if not saved and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} holds something other than a run: choose another --out")
     with join_processes(device) as processes:
         samples = read_list(labels, options)
+        units = choose_units([sample.label for sample in samples])
+        fit = on_grid(samples, units)
         if validation_list:
-            fit, held = samples, read_list(validation_list, replace(options, where=()))
+            held = on_grid(read_list(validation_list, replace(options, where=())), units)
         else:
-            fit, held = split(samples, settings.validation)
-        run = _plan(settings, fit, held, options.classes, Path(labels).name)
-        if resuming:
-            _check_same(read_run(folder), run, folder)
-        model = _first_weights(run)
+            top_up = not saved or saved.format_version > 1
+            fit, held = split(fit, settings.validation, settings.split_by, top_up)
+        start = find_start(settings, encoder)
+        run = _plan(start, fit, held, options.classes, units, Path(labels).name)
+        if saved:
+            run = _continued(saved, run, folder, settings.epochs)
+        model = start.model(run.config, fit)
+        tracer = _tracer(model, run) if start.module is not None and processes.leads else None
         processes.wait()
-        if processes.leads and not resuming:
-            _create(run, folder, fit, held, detector)
+        if processes.leads and saved:
+            run.save(folder)
+        elif processes.leads:
+            _create(run, folder, model, fit, held, detector)
         processes.wait()
         if settings.faces:
-            fit, held = (read_list(folder / name) for name in (TRAIN_LIST, VALIDATION_LIST))
+            lists = (read_list(folder / name) for name in (TRAIN_LIST, VALIDATION_LIST))
+            fit, held = (on_grid(each, units) for each in lists)
+        if start.graph is not None and not start.earlier:
+            model.encoders[0].standardise(fit, run.config.preprocessing)
         if processes.leads:
             chosen = run.settings
             log.info("Task: %s", run.task)
@@ -71,21 +87,20 @@ def run_training(
                 *(chosen.backbone, chosen.size, processes.device, len(fit), len(held)),
                 *(chosen.epochs, chosen.batch),
             )
-        return Loop(run, folder, model, fit, held, processes).fit()
+        return Loop(run, folder, model, fit, held, processes, tracer, start.from_bundle).fit()
 
 
 def _plan(
-    settings: Settings, fit: list[Sample], held: list[Sample], classes: tuple[str, ...], name: str
+    start: Start,
+    fit: list[Sample],
+    held: list[Sample],
+    classes: tuple[str, ...],
+    units: Units,
+    name: str,
 ) -> Run:
-    ranks = [sample.rank for sample in fit]
-    task = make_task(ranks, settings.scheme, settings.tau, settings.alpha, settings.groups, classes)
-    if settings.init:
-        first = read_run(Path(settings.init))
-        start = first.config
-        size = settings.size or start.preprocessing.size
-        shape = {n: getattr(start.architecture, n) for n in ("backbone", "features", "hidden")}
-        settings = replace(settings, size=size, crop=settings.crop or first.settings.crop, **shape)
-    defaults = backbone_defaults(settings.backbone)
+    settings, defaults, ranks = start.settings, start.defaults, [sample.rank for sample in fit]
+    windows = settings.scheme, settings.tau, settings.alpha, settings.groups
+    task = make_task(ranks, *windows, classes, units)
     side = statistics.median(check_images(fit + held))
     size = settings.size or defaults["input_size"][-1]
     if not settings.size and not defaults.get("fixed_input_size"):
@@ -98,51 +113,54 @@ def _plan(
         max(size, round(size / (settings.crop or defaults["crop_pct"]))),
         defaults.get("crop_mode") != "squash",
         defaults["interpolation"],
-        tuple(defaults["mean"]),
-        tuple(defaults["std"]),
+        tuple(settings.mean or defaults["mean"]),  # type: ignore[arg-type]
+        tuple(settings.std or defaults["std"]),  # type: ignore[arg-type]
     )
-    architecture = Architecture(settings.backbone, settings.features, settings.hidden)
-    config = ModelConfig(
-        architecture, preprocessing, len(task.spans), settings.encoders == "shared"
-    )
-    rows = repr([[(sample.name, sample.rank) for sample in side] for side in (fit, held)])
+    shared = settings.encoders == "shared"
+    config = ModelConfig(start.architecture, preprocessing, len(task.spans), shared)
+    rows = repr([[(sample.name, sample.label) for sample in side] for side in (fit, held)])
     data = {"list": name, "images": len(fit), "digest": hashlib.sha256(rows.encode()).hexdigest()}
-    return Run(settings, task, config, data)
+    return Run(
+        settings, task, config, data | ({"encoder": start.identity} if start.identity else {})
+    )
 
 
-def _check_same(found: Run, wanted: Run, folder: Path) -> None:
-    old, new = asdict(found.settings), asdict(wanted.settings)
+def _continued(saved: Run, wanted: Run, folder: Path, epochs: int | None) -> Run:
+    """The saved run, with more epochs if they are asked for. Any other change is refused."""
+    old, new = asdict(saved.settings), asdict(wanted.settings)
+    if not epochs or epochs > old["epochs"]:
+        old["epochs"] = new["epochs"] = epochs or old["epochs"]
     changes = [
         f"{key.replace('rate', 'lr')} {old[key]}, not {new[key]}"
         for key in old
         if old[key] != new[key]
     ]
-    if found.data["digest"] != wanted.data["digest"]:
-        changes.append("other images")
+    for key, what in (("digest", "other images"), ("encoder", "another encoder")):
+        if saved.data.get(key) != wanted.data.get(key):
+            changes.append(what)
     if changes:
         raise InputError(
             f"{folder} holds another run ({'; '.join(changes)}): repeat its command to resume it, "
             f"or choose another --out, with --init {folder} to start from it"
         )
+    return structs.replace(saved, settings=replace(saved.settings, epochs=old["epochs"]))
 
 
-def _first_weights(run: Run) -> Regressors:
-    settings = run.settings
-    torch.manual_seed(settings.seed)
-    model = run.config.build("random" if settings.init else settings.weights, settings.dropout)
-    if settings.init:
-        folder = Path(settings.init)
-        # Built at the new size, so that a backbone tied to another size is reported.
-        config = structs.replace(read_run(folder).config, preprocessing=run.config.preprocessing)
-        start = load_weights(folder, config.build())
-        for ours, theirs in ((model.encoders, start.encoders), (model.heads, start.heads)):
-            for index, part in enumerate(ours):
-                part.load_state_dict(theirs[index if len(theirs) == len(ours) else 0].state_dict())
-    return model
+def _tracer(model: Regressors, run: Run) -> EncoderTracer:
+    """A module that cannot be exported is refused now, and not after it has trained."""
+    encoder, size = model.encoders[0], run.config.preprocessing.size
+    tracer = EncoderTracer(encoder, size)
+    check_graph(tracer.graph(encoder), encoder, size)
+    return tracer
 
 
 def _create(
-    run: Run, folder: Path, fit: Sequence[Sample], held: Sequence[Sample], detector: PathLike | None
+    run: Run,
+    folder: Path,
+    model: Regressors,
+    fit: Sequence[Sample],
+    held: Sequence[Sample],
+    detector: PathLike | None,
 ) -> None:
     with atomic_folder(folder) as scratch:
         if run.settings.faces:
@@ -158,12 +176,15 @@ def _create(
                 for name, side in (("train", fit), ("validation", held))
             )
             if lost := set(run.task.ranks) - {sample.rank for sample in fit}:
+                rank = run.task.units.rank(min(lost))
                 raise InputError(
-                    f"no face was found at rank {min(lost)}, an end of the range: "
+                    f"no face was found at rank {rank}, an end of the range: "
                     "remove its rows, or add other images of it"
                 )
         else:
             fit, held = ([replace(s, path=s.path.absolute()) for s in side] for side in (fit, held))
         write_list(scratch / TRAIN_LIST, fit)
         write_list(scratch / VALIDATION_LIST, held)
+        if isinstance(encoder := model.encoders[0], GraphEncoder):
+            graph_file(scratch, 0).write_bytes(encoder.graph.SerializeToString())
         run.save(scratch)

@@ -8,10 +8,14 @@ from typing import Any
 
 from typing_extensions import Unpack
 
+from mwr.bundle.manifest import is_bundle
 from mwr.data.labels import ListOptions, list_options
 from mwr.errors import InputError, require
 from mwr.files import PathLike
-from mwr.train.settings import SettingChanges, Settings
+from mwr.train.settings import SettingChanges, Settings, TorchModule
+
+# A bundle has learnt already, and the usual rate would make it forget.
+_FINE_TUNING_LR = 2e-4
 
 
 def train(
@@ -20,6 +24,7 @@ def train(
     settings: Settings | None = None,
     *,
     recipe: str = "default",
+    encoder: TorchModule | PathLike | None = None,
     images: PathLike | None = None,
     file_column: str | None = None,
     rank_column: str | None = None,
@@ -34,6 +39,7 @@ def train(
     """Train on the label list `labels` into the folder `out`, or resume the same run there.
 
     The run starts from `settings`, or else from the recipe, and the other keywords change those.
+    `encoder` takes the backbone's place: a module, of which a copy is trained, or an ONNX file.
     Returns a row of metrics for each epoch, as in the run's `metrics.jsonl`.
     """
     if settings and recipe != "default":
@@ -43,9 +49,19 @@ def train(
         for name, value in changes.items()
         if value is not None
     }
+    if not settings and recipe == "default" and is_bundle(Path(given.get("init") or out)):
+        given = {"rate": _FINE_TUNING_LR} | given
+    if encoder is not None and given.keys() & {"backbone", "weights"}:
+        raise InputError("--encoder takes the backbone's place: leave out --backbone and --weights")
+    if validation_list and given.get("split_by"):
+        raise InputError("with --validation-list nothing is split: leave out --split-by")
     settings = replace(settings or Settings.from_recipe(recipe), **given)
     options = list_options(options, images, file_column, rank_column, where, classes)
-    require("torch", "train")
+    own = Path(encoder) if isinstance(encoder, str | os.PathLike) else encoder
+    if not isinstance(own, (require("torch", "train").nn.Module, Path, type(None))):
+        raise InputError(f"the encoder is an nn.Module or an ONNX file, not {type(own).__name__}")
     from mwr.train.trainer import run_training
 
-    return run_training(labels, Path(out), settings, options, validation_list, detector, device)
+    return run_training(
+        labels, Path(out), settings, options, validation_list, detector, device, own
+    )

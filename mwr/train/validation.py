@@ -1,6 +1,6 @@
 """Scoring regressors on held-out images with the whole method, as a bundle would."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from mwr.method.task import Task
 from mwr.method.walk import Method, Walk
 from mwr.train.data import batches, stratified_sample
 from mwr.train.devices import mixed_precision
+from mwr.train.graph_encoder import GraphEncoder
 from mwr.train.networks import Encoder, Head, Regressors
 from mwr.train.selection import Encoded, select_method, window_terms
 from mwr.train.settings import Selection
@@ -21,9 +22,13 @@ _REFERENCES = 1200
 _SEARCH = Selection(candidates=8, scorers=256)
 
 
+def batches_for(encoder: Encoder | GraphEncoder) -> Callable[..., Iterable[tuple[Tensor, Tensor]]]:
+    return encoder.batches if isinstance(encoder, GraphEncoder) else batches
+
+
 @torch.no_grad()
 def encode(encoder: Encoder, samples: Sequence[Sample], preprocessing: Preprocessing) -> Tensor:
-    loaded = batches(samples, preprocessing, 32, encoder.mean.device, "encoding")
+    loaded = batches_for(encoder)(samples, preprocessing, 32, encoder.mean.device, "encoding")
     return torch.cat([encoder(images).float() for images, _ in loaded])
 
 
@@ -78,6 +83,6 @@ class Validator:
             walk = Walk(method, start)
             walk.advance({index: table[row] for index, table in enumerate(tables)})
             found = walk.initial_rank, walk.global_rank, walk.rank
-            errors.append([abs(rank - self.held[row].rank) for rank in found])
+            errors.append([abs(task.units.rank(rank) - self.held[row].label) for rank in found])
         means = torch.tensor(errors).double().mean(0).tolist()
         return dict(zip(("initial_mae", "global_mae", "mae"), means, strict=True))

@@ -13,7 +13,7 @@ import pytest
 from mwr.batch.cluster import RankImages, _resources, rank_on_cluster, ship
 from mwr.batch.ray_connection import connect
 from mwr.batch.sources import expand
-from tests.support import DETECTOR, UTK, json_lines, mwr, needs_data, refusal
+from tests.support import DETECTOR, UTK, json_lines, listed, mwr, needs_data, refusal
 
 # Ray is not imported here: the first import decides whether a cluster keeps to loopback.
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_spec("ray"), reason="needs Ray")]
@@ -46,16 +46,21 @@ def test_rays_own_requests_end_on_this_machine(cluster):
 
 
 def test_the_command_gives_the_single_processs_rows(cluster, bundle, glasses, tmp_path):
+    halves = listed(
+        tmp_path / "list.csv", glasses / "test", lambda path: int(path.parent.name) // 2
+    )
+    mwr("adapt", bundle, halves, "--out", tmp_path / "b.mwr")
     (tmp_path / "bad.png").write_bytes(b"not an image")
     inputs = (glasses / "held", tmp_path / "bad.png", tmp_path / "gone.png")
-    command = ("predict", bundle, *inputs, "--precision", "fp32", "--format", "jsonl")
+    command = ("predict", tmp_path / "b.mwr", *inputs, "--precision", "fp32", "--format", "jsonl")
     alone, spread = (
         sorted(json_lines(mwr(*command, *more, fails=True).stdout), key=lambda row: row["source"])
         for more in (("--device", "cpu"), ("--ray", "local", "--device", "cpu"))
     )
     assert len(spread) == 102
     for one, other in zip(alone, spread, strict=True):
-        assert other.pop("value", 0) == pytest.approx(one.pop("value", 0), abs=1e-4)
+        for key, room in {"value": 1e-4, "walk_value": 1e-4, "familiarity": 0.01}.items():
+            assert other.pop(key, 0) == pytest.approx(one.pop(key, 0), abs=room)
         assert other == one
 
 

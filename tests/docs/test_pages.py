@@ -13,10 +13,9 @@ def text_of(page):
     return page.read_text(encoding="utf-8")
 
 
-def test_the_speeds_shown_are_those_that_were_measured():
-    tables = runpy.run_path(str(ROOT / "benchmarks" / "table.py"))
-    assert tables["table"]() in text_of(PAGES[0])
-    assert tables["host_table"]() in text_of(ROOT / "docs" / "speed.md")
+def test_the_figures_shown_are_those_that_were_measured():
+    for page, table in runpy.run_path(str(ROOT / "benchmarks" / "table.py"))["TABLES"]:
+        assert table() in text_of(ROOT / page), "run benchmarks/table.py"
 
 
 def test_the_reference_follows_the_docstrings():

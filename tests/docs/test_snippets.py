@@ -17,6 +17,7 @@ from PIL import Image
 from mwr.demo.glasses import write_glasses
 from tests.docs.test_pages import PAGES, text_of
 from tests.support import DETECTOR, ROOT, needs_data, run, write_video
+from tests.train.test_start import pooling_graph
 
 SHELL = r"""
 set -euo pipefail
@@ -84,6 +85,9 @@ def readers_files(tmp_path_factory, glasses, authors):
     (folder / "fgnet").mkdir()
     (folder / "fgnet" / "labels.csv").write_text("filename,age\n../photo.jpg,78\n")
 
+    ages = "".join(f"photos/{age}-0.png,{age}\n" for age in range(21, 61))
+    (folder / "own.csv").write_text("filename,age\n" + ages)
+    pooling_graph(folder / "encoder.onnx")
     write_glasses(folder / "many", 50, seed=9)
     for images, names in {
         glasses / "train": ["train.csv"],

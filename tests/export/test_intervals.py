@@ -1,6 +1,5 @@
 import numpy as np
 
-from mwr import Prediction
 from mwr.export.intervals import calibrate
 from mwr.method.task import make_task
 from tests.method.test_walk import method_of
@@ -10,10 +9,9 @@ def test_intervals_cover_new_images_and_widen_with_the_error():
     method, rng = method_of(make_task(range(1, 101)), range(1, 101)), np.random.default_rng(0)
     values = rng.uniform(5, 80, 8000)
     truth = np.round(values + rng.normal(0, values / 10)).clip(1, 100).astype(int)
-    found = [Prediction(method.round(value), value, 0, 0, True) for value in values]
-    intervals = calibrate(method, found[:3000], truth[:3000], 0.9)
+    intervals = calibrate(method, values[:3000], truth[:3000], 0.9)
     low, high = np.array(
-        [intervals.around(each.value, each.rank, method) for each in found[3000:]]
+        [intervals.around(value, method.round(value), method) for value in values[3000:]]
     ).T
     assert 0.88 < np.mean((low <= truth[3000:]) & (truth[3000:] <= high)) < 0.92
     assert intervals.half_widths[70] > 3 * intervals.half_widths[10]

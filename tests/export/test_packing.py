@@ -10,7 +10,7 @@ from msgspec import structs
 from PIL import Image
 
 from mwr import Predictor
-from mwr.export.builder import GraphBuilder, tensor
+from mwr.bundle.graph_builder import GraphBuilder, tensor
 from mwr.export.whole_graph import _walk
 from mwr.method.walk import Walk
 from mwr.runtime.backends.onnxruntime.cpu import cpu_session
@@ -56,7 +56,9 @@ def test_the_walk_in_gathers_equals_the_table_walk(problem):
     graph, walk = GraphBuilder(), Walk(method, round(start))
     for index, table in enumerate(tables):
         graph.constant([table], np.float32, f"head{index}/estimates")
-    _walk(graph, method, graph.constant([[round(start)]], np.float32))
+    place, value = _walk(graph, method, graph.constant([[round(start)]], np.float32))
+    graph.op("Add", place, graph.constant(method.ranks[0], np.int32), name="rank")
+    graph.op("Identity", value, name="value")
     model = graph.model(
         "walk", [], [tensor("rank", np.int32, [1]), tensor("value", np.float32, [1])]
     )
@@ -89,7 +91,7 @@ def test_packing_replaces_nothing(bundle, tmp_path, to):
 
 def test_a_file_with_other_ranks_is_not_written(bundle, glasses, tmp_path, monkeypatch):
     def even_ranks_only(graph, method, start):
-        _walk(graph, structs.replace(method, rank_step=2), start)
+        return _walk(graph, structs.replace(method, rank_step=2), start)
 
     monkeypatch.setattr("mwr.export.whole_graph._walk", even_ranks_only)
     command = ("pack", bundle, "--to", "onnx", "--out", tmp_path / "whole.onnx")

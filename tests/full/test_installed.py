@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_the_wheel_is_typed(wheel):
-    assert "mwr/py.typed" in zipfile.ZipFile(wheel).namelist()
+    assert {"mwr/py.typed", "mwr/__init__.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
 
 
 def test_the_runtimes_commands(light, bundle, model, glasses, pictures):

@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 
 from mwr import Predictor
 from mwr.data.labels import read_list
+from mwr.data.splitting import split
 from mwr.train import train
-from mwr.train.data import split
 from mwr.train.loop import Loop
 from mwr.train.run import read_run
 from tests.conftest import SMALL

@@ -8,13 +8,22 @@ from typing import Any
 import numpy as np
 from typing_extensions import Unpack
 
-from mwr.bench.accuracy.scores import Case, label_spread, mae_interval, scores
+from mwr.bench.accuracy.scores import (
+    Case,
+    agreement,
+    confusion,
+    label_spread,
+    mae_interval,
+    nearest_ranks,
+    scores,
+)
 from mwr.bundle.manifest import Manifest
 from mwr.bundle.reader import Bundle
 from mwr.compat import aliases
 from mwr.data.labels import ListOptions, Sample, list_options, read_list
 from mwr.errors import ImageError, InputError, require
 from mwr.files import PathLike
+from mwr.method.arrays import Array
 from mwr.progress import progress
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor, PredictorOptions
@@ -47,7 +56,8 @@ def evaluate(
     options = list_options(options, images, file_column, rank_column, where)
     samples = read_list(labels, replace(options, classes=manifest.classes))
     for column in by:
-        _value(samples[0], column)
+        if column.casefold() != "rank":
+            samples[0].column(column)
     spreads = {s.row: label_spread(s) for s in samples if "stdv" in s.fields}
     if report:
         require("matplotlib", "plots")
@@ -60,23 +70,36 @@ def evaluate(
     if not cases:
         raise InputError(f"no face was found in any of {len(samples)} images: leave out --faces")
 
-    def scored(some: Sequence[Case], field: str = "rank") -> dict[str, Any]:
-        errors = np.array([getattr(case.prediction, field) - case.sample.rank for case in some])
-        own = np.array([spreads[case.sample.row] for case in some]) if spreads else None
-        measures = scores(errors, manifest.method.rank_step, cs, own)
-        return {"count": len(some), **measures, "mae_interval": mae_interval(errors)}
+    def pairs(some: Sequence[Case], field: str = "rank") -> tuple[Array, Array]:
+        found = np.array([getattr(case.prediction, field) for case in some])
+        return found, np.array([case.sample.label for case in some])
 
-    stages = list(_STAGES.items())[: 1 + len(manifest.method.stages)]
-    result = scored(cases) | _coverage(cases, manifest)
+    def scored(some: Sequence[Case], field: str = "rank") -> dict[str, Any]:
+        found, truth = pairs(some, field)
+        own = np.array([spreads[case.sample.row] for case in some]) if spreads else None
+        measures = scores(found, truth, manifest, cs, own)
+        return {"count": len(some), **measures, "mae_interval": mae_interval(found - truth)}
+
+    stages = dict(list(_STAGES.items())[: 1 + len(manifest.method.stages)])
+    if manifest.correction:
+        stages |= {list(stages)[-1]: "walk_rank", "adapted": "rank"}
+    result: dict[str, Any] = scored(cases) | agreement(*pairs(cases)) | _coverage(cases, manifest)
+    result["unfamiliar"] = (
+        100 * sum(bool(case.prediction.unfamiliar) for case in cases) / len(cases)
+    )
     result["converged"] = 100 * float(np.mean([case.prediction.converged for case in cases]))
     result |= {"no_face": len(samples) - len(cases)} if faces else {}
-    result["stages"] = {name: scored(cases, field) for name, field in stages}
-    result["by"] = {
-        column: {
-            key: scored(some) | _coverage(some, manifest) for key, some in _parts(cases, column)
+    result["stages"] = {name: scored(cases, field) for name, field in stages.items()}
+    result["by"] = {}
+    for column in by:
+        named = manifest.classes and column.casefold() == "rank"
+        result["by"][column] = {
+            key: scored(some)
+            | _coverage(some, manifest)
+            | ({"label": manifest.classes[int(key)]} if named else {})
+            for key, some in _parts(cases, column, manifest).items()
         }
-        for column in by
-    }
+    result["confusion"] = confusion(*pairs(cases), manifest)
     result["setup"] = asdict(model.setup)
     if report:
         write_report(Path(report), model.bundle, cases, result)
@@ -101,19 +124,18 @@ def _coverage(cases: Sequence[Case], manifest: Manifest) -> dict[str, float]:
     if not manifest.intervals:
         return {}
     low, high = np.array([case.prediction.interval for case in cases]).T
-    truth = np.array([case.sample.rank for case in cases])
+    truth = np.array([case.sample.label for case in cases])
     covered = (low <= truth) & (truth <= high)
     return {"coverage": 100 * float(covered.mean()), "interval_width": float((high - low).mean())}
 
 
-def _value(sample: Sample, column: str) -> str:
-    return str(sample.rank) if column.casefold() == "rank" else sample.column(column)
-
-
-def _parts(cases: Sequence[Case], column: str) -> list[tuple[str, list[Case]]]:
-    parts: dict[str, list[Case]] = {}
-    for case in cases:
-        parts.setdefault(_value(case.sample, column), []).append(case)
-    if all(key.removeprefix("-").isdecimal() for key in parts):
-        return sorted(parts.items(), key=lambda part: int(part[0]))
-    return sorted(parts.items(), key=lambda part: part[0])
+def _parts(cases: Sequence[Case], column: str, manifest: Manifest) -> dict[str, list[Case]]:
+    if by_rank := column.casefold() == "rank":
+        keys = nearest_ranks(np.array([case.sample.label for case in cases]), manifest).tolist()
+    else:
+        keys = [case.sample.column(column) for case in cases]
+    parts: dict[Any, list[Case]] = {}
+    for key, case in zip(keys, cases, strict=True):
+        parts.setdefault(key, []).append(case)
+    numeric = by_rank or all(key.removeprefix("-").isdecimal() for key in parts)
+    return {str(key): parts[key] for key in sorted(parts, key=float if numeric else str)}

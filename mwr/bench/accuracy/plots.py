@@ -7,9 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mwr.bench.accuracy.scores import Case
+from mwr.bench.accuracy.scores import Case, nearest_ranks
+from mwr.bundle.manifest import Manifest
 from mwr.data.text import printable
 from mwr.method.arrays import Array
+from mwr.method.units import Rank
 from mwr.method.walk import Method
 
 
@@ -22,13 +24,14 @@ def _figure(
 
 def _label(axes: Any, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=3))
     axes.grid(alpha=0.3)
 
 
-def error_by_rank(cases: Sequence[Case]) -> Figure:
+def error_by_rank(cases: Sequence[Case], manifest: Manifest) -> Figure:
     figure, (top, bottom) = _figure(2, size=(7, 5))
-    truth, errors = np.array([(case.sample.rank, case.error) for case in cases]).T
+    truth, errors = np.array([(case.sample.label, case.error) for case in cases]).T
+    truth = nearest_ranks(truth, manifest)
     ranks, counts = np.unique(truth, return_counts=True)
     top.plot(ranks, [np.abs(errors[truth == r]).mean() for r in ranks], ".-", label="MAE")
     top.plot(ranks, [errors[truth == r].mean() for r in ranks], ".-", label="mean error")
@@ -40,13 +43,17 @@ def error_by_rank(cases: Sequence[Case]) -> Figure:
     return figure
 
 
-def cumulative_score(cases: Sequence[Case], method: Method) -> Figure:
-    figure, axes = _figure()
+def cumulative_score(cases: Sequence[Case], manifest: Manifest) -> Figure:
+    (figure, axes), method = _figure(), manifest.method
     found = np.array(
         [(p.initial_rank, p.global_rank, p.rank) for p in (c.prediction for c in cases)]
     )
-    sizes = np.abs(found - [[case.sample.rank] for case in cases]).T
-    limits = np.arange(0, max(np.percentile(sizes, 98), 2 * method.rank_step) + 1, method.rank_step)
+    sizes = np.abs(found - [[case.sample.label] for case in cases]).T
+    greatest, step = np.percentile(sizes, 98), method.rank_step
+    if manifest.units:
+        limits = np.linspace(0, greatest, 30)
+    else:
+        limits = np.arange(0, max(greatest, 2 * step) + 1, step)
     for name, own in zip(
         ("initial", "global", "local")[: 1 + len(method.stages)], sizes, strict=False
     ):
@@ -56,7 +63,7 @@ def cumulative_score(cases: Sequence[Case], method: Method) -> Figure:
     return figure
 
 
-def _way(case: Case, stage: int, steps: int) -> list[int]:
+def _way(case: Case, stage: int, steps: int) -> list[Rank]:
     """The rank before a stage and after each step. A walk that has settled stays where it is."""
     found = case.prediction
     way = [found.global_rank if stage else found.initial_rank]
@@ -73,7 +80,7 @@ def by_step(cases: Sequence[Case], method: Method) -> Figure:
             np.array([_way(case, stage, steps) for case in cases]),
             ("global", "local")[stage],
         )
-        left.plot(np.abs(ways - [[case.sample.rank] for case in cases]).mean(0), ".-", label=name)
+        left.plot(np.abs(ways - [[case.sample.label] for case in cases]).mean(0), ".-", label=name)
         right.plot(range(1, steps + 1), 100 * (np.diff(ways) == 0).mean(0), ".-", label=name)
     _label(left, "step", "MAE")
     _label(right, "step", "walks settled (%)")
@@ -81,14 +88,15 @@ def by_step(cases: Sequence[Case], method: Method) -> Figure:
     return figure
 
 
-def feature_space(references: Array, ranks: Array, method: Method, case: Case) -> Figure:
+def feature_space(references: Array, ranks: Array, manifest: Manifest, case: Case) -> Figure:
     figure, axes = _figure(size=(7, 5.5))
+    shown, first = manifest.units.rank, manifest.method.regressors[0]
     centred = references - references.mean(0)
     points = centred @ np.linalg.eigh(centred.T @ centred)[1][:, [-1, -2 % centred.shape[1]]]
-    figure.colorbar(axes.scatter(*points.T, c=ranks, s=6, alpha=0.6), label="rank")
+    figure.colorbar(axes.scatter(*points.T, c=shown(ranks), s=6, alpha=0.6), label="rank")
     start = points[case.prediction.neighbours].mean(0)
     axes.plot(*start, "r*", markersize=16, label="the image, at the mean of its neighbours")
-    windows = {(window.lower, window.upper): window for window in method.regressors[0].windows}
+    windows = {(shown(window.lower), shown(window.upper)): window for window in first.windows}
     for step in [s for s in case.prediction.trace or [] if s.regressor == "global"][:5]:
         window = windows[step.lower, step.upper]
         ends = points[[window.lower_reference.index, window.upper_reference.index]]
@@ -107,7 +115,7 @@ def walk(case: Case) -> Figure:
     axes.hlines(rows, lower, upper, "lightsteelblue", linewidth=12, label="window")
     axes.plot([step.start for step in trace], rows, "o", color="grey", label="start")
     axes.plot([step.estimate for step in trace], rows, "D", color="tab:red", label="estimate")
-    axes.axvline(case.sample.rank, color="tab:green", linestyle="--", label="true rank")
+    axes.axvline(case.sample.label, color="tab:green", linestyle="--", label="true rank")
     axes.set_yticks(rows, [f"{s.regressor}, step {s.step}, rho {s.rho:+.2f}" for s in trace])
     axes.set_ylim(len(trace) - 0.5, -0.5)
     _label(axes, "rank", "")
@@ -123,7 +131,23 @@ def worst(cases: Sequence[Case]) -> Figure:
         image = case.sample.load()
         image.thumbnail((200, 200))
         axes.imshow(image)
-        name = printable(case.sample.name)[-26:].encode("ascii", "backslashreplace").decode()
-        title = f"{case.sample.rank}, ranked {case.prediction.rank}\n{name}"
+        name = _plain(case.sample.name)
+        title = f"{case.sample.label}, ranked {case.prediction.rank}\n{name}"
         axes.set_title(title, fontsize=7, parse_math=False)
     return figure
+
+
+def confusion(matrix: dict[str, list[Any]]) -> Figure:
+    figure, axes = _figure(size=(7, 6))
+    figure.colorbar(axes.imshow(matrix["counts"], cmap="Blues", origin="lower"), label="images")
+    places = range(0, len(matrix["labels"]), -(-len(matrix["labels"]) // 15))
+    names = [_plain(matrix["labels"][place]) for place in places]
+    axes.set_xticks(places, names, rotation=45, ha="right", parse_math=False)
+    axes.set_yticks(places, names, parse_math=False)
+    axes.set(xlabel="predicted rank", ylabel="true rank")
+    return figure
+
+
+def _plain(text: str) -> str:
+    """Short, and in characters that every font has."""
+    return printable(text)[-26:].encode("ascii", "backslashreplace").decode()

@@ -12,37 +12,38 @@ from mwr.errors import InputError
 from mwr.files import atomic_folder
 
 _SCORES = "scores.json"
-_PICTURES = ("error-by-rank", "cumulative-score", "steps", "features", "walk", "worst")
+_PICTURES = ("error-by-rank", "cumulative-score", "steps", "features", "walk", "worst", "confusion")
 
 
 def check_folder(folder: Path) -> None:
     """Only an earlier report may be replaced."""
     own = {_SCORES, *(f"{name}.png" for name in _PICTURES)}
     found = {path.name for path in folder.iterdir()} - {".DS_Store"} if folder.is_dir() else set()
-    if folder.is_file() or found not in (set(), own):
+    if folder.is_file() or found not in (set(), own, own - {"confusion.png"}):
         raise InputError(f"{folder} holds something other than a report: choose another --report")
 
 
 def write_report(
     folder: Path, bundle: Bundle, cases: Sequence[Case], result: dict[str, Any]
 ) -> None:
-    method = bundle.manifest.method
+    manifest = bundle.manifest
     arrays = bundle.arrays(bundle.manifest.variants[0])
     # The walk that gained most, among those that settled.
     shown = max(
         cases,
         key=lambda c: (
             c.prediction.converged,
-            abs(c.prediction.initial_rank - c.sample.rank) - 2 * abs(c.error),
+            abs(c.prediction.initial_rank - c.sample.label) - 2 * abs(c.error),
         ),
     )
     figures = (
-        plots.error_by_rank(cases),
-        plots.cumulative_score(cases, method),
-        plots.by_step(cases, method),
-        plots.feature_space(arrays["references"], arrays["ranks"], method, shown),
+        plots.error_by_rank(cases, manifest),
+        plots.cumulative_score(cases, manifest),
+        plots.by_step(cases, manifest.method),
+        plots.feature_space(arrays["references"], arrays["ranks"], manifest, shown),
         plots.walk(shown),
         plots.worst(cases),
+        plots.confusion(result["confusion"]),
     )
     with atomic_folder(folder) as scratch:
         for name, figure in zip(_PICTURES, figures, strict=True):

@@ -1,13 +1,16 @@
-"""The paper's measures of error."""
+"""The measures of error: the paper's, and those usual for graded labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from mwr.bundle.manifest import Manifest
 from mwr.data.labels import Sample
 from mwr.errors import InputError
 from mwr.method.arrays import Array
+from mwr.method.units import Rank
 from mwr.runtime.prediction import Prediction
 
 _RESAMPLES = 1000
@@ -19,26 +22,80 @@ class Case:
     prediction: Prediction
 
     @property
-    def error(self) -> int:
-        return self.prediction.rank - self.sample.rank
+    def error(self) -> Rank:
+        return self.prediction.rank - self.sample.label
+
+
+def steps_of(ranks: Array, manifest: Manifest) -> Array:
+    """Each rank as the number of the model's steps from its least, to the nearest."""
+    method = manifest.method
+    steps: Array = (manifest.units.place(ranks) - method.ranks[0]) / method.rank_step
+    return np.floor(steps + 0.5).astype(np.int64)
 
 
 def scores(
-    errors: Array, rank_step: int, tolerances: Sequence[int], spreads: Array | None = None
+    found: Array,
+    truth: Array,
+    manifest: Manifest,
+    tolerances: Sequence[int],
+    spreads: Array | None = None,
 ) -> dict[str, float]:
     """Shares are in per cent. `spreads` has the standard deviation of each image's label."""
-    sizes = np.abs(errors).astype(float)
-    found = {
+    sizes = np.abs(found - truth).astype(float)
+    steps = sizes / manifest.method.rank_step
+    if manifest.units or np.any(truth % 1):
+        steps = np.abs(steps_of(found, manifest) - steps_of(truth, manifest))
+    measures = {
         "mae": sizes.mean(),
         "mse": np.square(sizes).mean(),
+        "bias": np.mean(found - truth),
         "cs": 100 * (sizes <= 5).mean(),
         **{f"cs{limit}": 100 * (sizes <= limit).mean() for limit in tolerances},
-        "accuracy": 100 * (sizes == 0).mean(),
-        "one_off": 100 * (sizes <= rank_step).mean(),
+        "accuracy": 100 * (steps == 0).mean(),
+        "one_off": 100 * (steps <= 1).mean(),
     }
     if spreads is not None:
-        found["epsilon_error"] = 1 - np.exp(-np.square(sizes / spreads.clip(1e-6)) / 2).mean()
-    return {name: float(value) for name, value in found.items()}
+        measures["epsilon_error"] = 1 - np.exp(-np.square(sizes / spreads.clip(1e-6)) / 2).mean()
+    return {name: float(value) for name, value in measures.items()}
+
+
+def agreement(found: Array, truth: Array) -> dict[str, float | None]:
+    """The measures that need more than one true rank. Each is None where it is not defined."""
+    orders = _mean_places(found), _mean_places(truth)
+    varied = all(each.std() for each in orders)
+    by_chance = found.var() + truth.var() + (found.mean() - truth.mean()) ** 2
+    squared = np.square((found - truth).astype(float)).mean()
+    return {
+        "spearman": float(np.corrcoef(*orders)[0, 1]) if varied else None,
+        # Cohen's kappa with quadratic weights comes to this.
+        "kappa": float(1 - squared / by_chance) if by_chance else None,
+        "constant_mae": float(np.abs(truth - np.median(truth)).mean()),
+    }
+
+
+def _mean_places(values: Array) -> Array:
+    """Each value's place in their order. Equal values share the mean of their places."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    places: Array = (counts.cumsum() - counts / 2)[which]
+    return places
+
+
+def nearest_ranks(labels: Array, manifest: Manifest) -> Array:
+    """Labels with fractions, or between the values of a grid, as ranks that the model can give."""
+    whole: Array = manifest.units.rank(
+        np.floor(manifest.units.place(labels) + 0.5).astype(np.int64)
+    )
+    return whole
+
+
+def confusion(found: Array, truth: Array, manifest: Manifest) -> dict[str, list[Any]]:
+    """`counts` has a row for each true rank, and a column for each predicted one."""
+    both = np.stack([nearest_ranks(truth, manifest), found])
+    ranks, places = np.unique(both, return_inverse=True)
+    counts = np.zeros((len(ranks), len(ranks)), int)
+    np.add.at(counts, tuple(places.reshape(2, -1)), 1)
+    labels = [manifest.classes[rank] if manifest.classes else str(rank) for rank in ranks.tolist()]
+    return {"ranks": ranks.tolist(), "labels": labels, "counts": counts.tolist()}
 
 
 def mae_interval(errors: Array) -> list[float]:

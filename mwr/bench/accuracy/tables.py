@@ -15,13 +15,22 @@ _NAMES = {
     "interval_width": "width",
     "mae_interval": "MAE, 95%",
 }
+_OVERALL = {
+    "spearman": "Spearman's rho",
+    "kappa": "quadratic weighted kappa",
+    "constant_mae": "MAE of the best constant guess",
+}
+_MOST_IN_MATRIX = 12
 
 
 def _scores(title: str, parts: dict[str, dict[str, Any]]) -> str:
-    keys = list(next(iter(parts.values())))
+    keys = [key for key in next(iter(parts.values())) if key != "label"]
     header = [_NAMES.get(key, f"{key.upper()} %" if key.startswith("cs") else key) for key in keys]
     rows = [
-        [name, *("{:.2f}-{:.2f}".format(*own[k]) if k == "mae_interval" else own[k] for k in keys)]
+        [
+            own.get("label", name),
+            *("{:.2f}-{:.2f}".format(*own[k]) if k == "mae_interval" else own[k] for k in keys),
+        ]
         for name, own in parts.items()
     ]
     return table([title, *header], rows)
@@ -29,6 +38,7 @@ def _scores(title: str, parts: dict[str, dict[str, Any]]) -> str:
 
 def evaluation_text(result: dict[str, Any]) -> str:
     notes = [f"{result['converged']:.1f}% of the walks settled."]
+    notes.append(f"{result['unfamiliar']:.1f}% of the images are unfamiliar.")
     if "coverage" in result:
         notes.append(
             "Intervals cover {coverage:.1f}%, and are {interval_width:.1f} wide.".format(**result)
@@ -36,4 +46,9 @@ def evaluation_text(result: dict[str, Any]) -> str:
     if "no_face" in result:
         notes.append(f"Images with no face, which are not scored: {result['no_face']}.")
     parts = [_scores(column, own) for column, own in result["by"].items()]
-    return "\n\n".join([_scores("stage", result["stages"]), " ".join(notes), *parts])
+    labels, counts = (result["confusion"][key] for key in ("labels", "counts"))
+    if len(labels) <= _MOST_IN_MATRIX:
+        rows = [[label, *row] for label, row in zip(labels, counts, strict=True)]
+        parts.append(table(["true \\ predicted", *labels], rows))
+    overall = table(list(_OVERALL.values()), [[result[key] for key in _OVERALL]])
+    return "\n\n".join([_scores("stage", result["stages"]), overall, " ".join(notes), *parts])

@@ -53,17 +53,17 @@ class Tuned:
             torch._dynamo.config.recompile_limit = 64
             self.encoders = [torch.compile(encoder) for encoder in self.encoders]
             self.method = "channels-last, torch.compile"
-        self.walker = Walker(restored.manifest, restored.arrays["ranks"].cpu().numpy())
+        self.walker = Walker(restored.manifest.method, restored.arrays["ranks"].cpu().numpy())
 
     @torch.no_grad()
     def __call__(self, images: Pixels) -> list[int]:
         self.images = torch.from_numpy(images).to(self.restored.device)
         self.count = len(images)
-        return [prediction.rank for prediction in self.walker.predictions(self)]
+        return self.walker.final_ranks(self)
 
     def start(self) -> tuple[Array, dict[int, Array]]:
         arrays, count = self.restored.arrays, self.restored.manifest.method.neighbours
-        self.features = self._encode(0, self.images)
+        self.features: Any = self._encode(0, self.images)
         closeness = self.features @ arrays["references"].T - arrays["half_norms"]
         return closeness.topk(count).indices.cpu().numpy(), {0: self._table(0, self.features)}
 

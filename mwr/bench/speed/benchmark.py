@@ -65,7 +65,7 @@ def bench(
             "mwr-deploy": __version__,
             "python": platform.python_version(),
             "bundle": first.bundle.path.name,
-            "references": len(first.backend.ranks),
+            "references": len(first.backend.arrays["ranks"]),
             "images": len(work.files),
             "made_up_images": not inputs,
             "results": [],
@@ -141,13 +141,14 @@ def _open(
 
 def _agreement(models: list[Predictor], rivals: dict[str, Baseline], images: Pixels) -> list[Row]:
     """Each precision and baseline beside FP32, or beside the most exact that was run."""
-    ranks = {
-        model.setup.precision: [each.rank for each in model.predict_batch(images, prepared=True)]
-        for model in models
-    }
+    ranks = {}
+    for model in models:
+        found = model.predict_batch(images, prepared=True, columns=True).as_dict()
+        ranks[model.setup.precision] = found.get("walk_rank", found["rank"])
+    units = models[0].manifest.units
     exact = next(name for name in models[0].manifest.precisions if name in ranks)
     for name, rival in rivals.items():
-        ranks[name] = [rank for image in images for rank in rival(image[None])]
+        ranks[name] = units.rank(np.concatenate([rival(image[None]) for image in images]))
     shifts = {name: np.abs(np.subtract(own, ranks[exact])) for name, own in ranks.items()}
     return [
         {"name": name, "against": exact, "images": len(images)}

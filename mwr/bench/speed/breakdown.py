@@ -36,6 +36,10 @@ class _Watched:
     def __init__(self, batch: LoadedBatch, breakdown: Breakdown) -> None:
         self.batch, self.breakdown, self.count = batch, breakdown, batch.count
 
+    @property
+    def features(self) -> Array:
+        return self.batch.features
+
     def start(self) -> tuple[Array, Mapping[int, Table]]:
         self.breakdown.rounds.append({0: self.count})
         return self.breakdown.timed("rounds", self.batch.start)
@@ -55,6 +59,6 @@ def break_down(model: Predictor, files: Sequence[str], fast_decode: bool = False
         images.append(found.timed("resize", partial(preprocessing, image)))
     with ExitStack() as stack:
         batch = found.timed("upload", lambda: stack.enter_context(model.backend.load(images)))
-        found.timed("walk", lambda: model.walker.predictions(_Watched(batch, found)))
+        found.timed("walk", lambda: model.reporter.predictions(_Watched(batch, found)))
     found.seconds["walk"] -= found.seconds.pop("rounds")
     return found

@@ -42,7 +42,6 @@ class HostBackend(ABC):
         self.setup = Setup(name, "cpu", variant.precision, hardware, versions)
         self.manifest, self.variant, self.max_batch = bundle.manifest, variant, options.max_batch
         self.arrays = bundle.arrays(variant)
-        self.ranks = self.arrays["ranks"]
         # One batch uses every core. More at once would only multiply the memory.
         self.lock = threading.Lock()
 
@@ -60,6 +59,14 @@ class HostBackend(ABC):
 
     def load(self, images: Batch) -> "_LoadedBatch":
         return _LoadedBatch(self, cast(Images, images))
+
+    def embed(self, images: Batch) -> list[Array]:
+        with self.lock:
+            return [self.encode(n, cast(Images, images)) for n in range(len(self.variant.encoders))]
+
+    def run_heads(self, encoder: int, features: Array) -> Outputs:
+        with self.lock:
+            return self._outputs(encoder, features)
 
     def check_probe(self) -> None:
         """Call it before the first use. It raises a `ProbeError` if a result is wrong."""

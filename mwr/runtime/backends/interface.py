@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 from mwr.bundle.manifest import Variant
 from mwr.data.images import Pixels
 from mwr.errors import BackendError
-from mwr.method.arrays import Array
+from mwr.method.arrays import Array, Arrays
 from mwr.runtime.device_frames import DeviceArray, DeviceFrame
 
 Batch = Pixels | Sequence[Pixels] | Sequence[DeviceFrame]
@@ -54,6 +54,10 @@ class LoadedBatch(Protocol):
 
     count: int
 
+    @property
+    def features(self) -> Array:
+        """The global encoder's. They and the neighbours last from `start` to the batch's end."""
+
     def start(self) -> tuple[Array, Mapping[int, Table]]:
         """Each image's neighbours and global table, and any other tables that come free."""
 
@@ -66,12 +70,18 @@ class Backend(Protocol):
 
     setup: Setup
     variant: Variant
-    ranks: Array
-    """The rank of each reference."""
+    arrays: Arrays
+    """The variant's references, as `Bundle.arrays` reads them."""
     max_batch: int
     """What was asked for, or less if the larger sizes did not load."""
 
     def load(self, images: Batch) -> AbstractContextManager[LoadedBatch]: ...
+
+    def embed(self, images: Batch) -> list[Array]:
+        """The features from each encoder."""
+
+    def run_heads(self, encoder: int, features: Array) -> dict[int, Array]:
+        """The table of each head on that encoder, and with the global one `probe.NEIGHBOURS`."""
 
     def frames(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
         """Accept another library's frames, after the work that this thread has queued on them.

@@ -9,10 +9,13 @@ from mwr.bench.accuracy.scores import mae_interval, scores
 from tests.support import mwr, refusal
 
 
-def test_scores_by_hand():
-    assert scores(np.array([0, -1, 5, 6]), 1, [2], np.array([0, 1, 5, 3])) == {
+def test_scores_by_hand(model):
+    assert scores(
+        np.array([1, 0, 6, 7]), np.ones(4), model.manifest, [2], np.array([0, 1, 5, 3])
+    ) == {
         "mae": 3,
         "mse": 15.5,
+        "bias": 2.5,
         "cs": 75,
         "cs2": 50,
         "accuracy": 25,
@@ -56,7 +59,8 @@ def test_stages_folds_and_coverage(bundle, model, pictures, labels):
 
 def test_the_report(bundle, labels, tmp_path):
     for _ in range(2):
+        (tmp_path / "report" / "confusion.png").unlink(missing_ok=True)  # As 5d71c49 left it.
         assert "eps-error" in mwr("eval", bundle, labels, "--report", tmp_path / "report").stdout
     pictures = [np.asarray(Image.open(path)) for path in (tmp_path / "report").glob("*.png")]
-    assert len(pictures) == 6 and all(each.std() > 10 for each in pictures)
+    assert len(pictures) == 7 and all(each.std() > 10 for each in pictures)
     assert "something other than a report" in refusal("eval", bundle, labels, "--report", tmp_path)

@@ -22,7 +22,7 @@ from mwr.runtime.backends.cuda.loader import Slot
 from mwr.runtime.backends.cuda.plan import EncoderPlan, Graph
 from mwr.runtime.backends.cuda.runner import Buffer, Runner
 from mwr.runtime.backends.interface import Part, Rows
-from mwr.runtime.probe import NEIGHBOURS, Outputs, joined
+from mwr.runtime.probe import FEATURES, NEIGHBOURS, Outputs, joined
 
 _ALIGNMENT = 256
 _NO_ROWS = np.empty(0, np.int32)
@@ -61,12 +61,15 @@ class EncoderStream:
         self.cuda, self.runner, self.plan, self.stream = cuda, runner, plan, cuda.stream()
         self._scratch = self._allocate((max(_ALIGNMENT, *map(runner.load, plan.graphs)),))
         regressors = manifest.heads_on(plan.encoder)
-        self._widths = {i: len(manifest.method.regressors[i].windows) for i in regressors}
+        # The features come first in the block of results, so every size has them at one address.
+        self._widths = {FEATURES: manifest.features}
+        self._widths |= {i: len(manifest.method.regressors[i].windows) for i in regressors}
         if not plan.encoder:
             self._widths[NEIGHBOURS] = manifest.method.neighbours
-        self.features = self._allocate((plan.sizes[-1], manifest.features), np.float32)
         self._results = self._allocate((self._layout(plan.sizes[-1])[1],))
-        self._written = [self.features, self._results]
+        shape = (plan.sizes[-1], manifest.features)
+        self.features = Buffer(self._results.address, shape, np.float32)
+        self._written = [self._results]
         constants = {
             index: {name: self._put(array) for name, array in head_constants(arrays, index).items()}
             for index in regressors
@@ -101,7 +104,7 @@ class EncoderStream:
         return passes
 
     def run_heads(self, features: Array) -> Outputs:
-        """For the probe: the heads alone, on features from the host."""
+        """The heads alone, on features from the host. Their number is one of the plan's sizes."""
         block, outputs = self._host_results(len(features), partial(np.empty, dtype=np.uint8))
         self.send(self.features, features)
         self._heads[len(features)]()

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 
+import numpy as np
+
 from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle
 from mwr.data.images import Pixels
@@ -26,7 +28,7 @@ from mwr.runtime.backends.cuda.runner import Runner
 from mwr.runtime.backends.interface import Batch, Part, Rows, Setup
 from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.device_frames import DeviceArray, DeviceFrame
-from mwr.runtime.probe import NEIGHBOURS, Outputs, Probe
+from mwr.runtime.probe import FEATURES, NEIGHBOURS, Outputs, Probe, joined
 
 # One batch is on the device while the host works on the other. More would only wait.
 _SLOTS = 2
@@ -48,7 +50,7 @@ class Pipeline:
         options: RuntimeOptions,
     ) -> None:
         manifest, arrays = bundle.manifest, bundle.arrays(variant)
-        self.setup, self.variant, self.ranks = setup, variant, arrays["ranks"]
+        self.setup, self.variant, self.arrays = setup, variant, arrays
         self.cuda, self.max_batch = cuda, options.max_batch
         probe = Probe(manifest.method, variant.precision, arrays)
         images = probe.images(self.max_batch)
@@ -88,6 +90,22 @@ class Pipeline:
             finally:
                 batch.give_way()
                 self._vacant.put(batch.slot)
+
+    def embed(self, images: Batch) -> list[Array]:
+        with self.load(images) as batch:
+            batch.start()
+            others = batch.run(dict.fromkeys(range(1, len(self.streams)), range(batch.count)))
+            return [batch.features.copy(), *(each[FEATURES].copy() for each in others.values())]
+
+    def run_heads(self, encoder: int, features: Array) -> Outputs:
+        stream = self.streams[encoder]
+        most, parts = stream.plan.sizes[-1], []
+        with self.queueing, self.cuda.current():
+            for start in range(0, len(features), most):
+                own = features[start : start + most]
+                size = next(size for size in stream.plan.sizes if size >= len(own))
+                parts.append(stream.run_heads(np.resize(own, (size, own.shape[1]))))
+        return {key: rows[: len(features)] for key, rows in joined(parts).items()}
 
     def frames(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
         return self._loader.accept(array, copy)
@@ -144,9 +162,13 @@ class _LoadedBatch:
             cuda.follow(slot.stream, first.stream)
         cuda.wait(slot.stream)
         tables = dict(results_of(passes, self.count))
+        self.features = tables.pop(FEATURES)
         return tables.pop(NEIGHBOURS), tables
 
     def score(self, wanted: Mapping[int, Rows]) -> Outputs:
+        return {index: outputs[index] for index, outputs in self.run(wanted).items()}
+
+    def run(self, wanted: Mapping[int, Rows]) -> dict[int, Outputs]:
         """The encoders run side by side. The first round's wait has covered the upload."""
         cuda, streams, slot = self.pipeline.cuda, self.pipeline.streams, self.slot
         with self.pipeline.queueing:
@@ -157,7 +179,7 @@ class _LoadedBatch:
                 cuda.follow(slot.stream, streams[encoder].stream)
         self.give_way()
         cuda.wait(slot.stream)
-        return {n: results_of(passes, len(wanted[n]))[n] for n, passes in queued.items()}
+        return {n: results_of(passes, len(wanted[n])) for n, passes in queued.items()}
 
     def give_way(self) -> None:
         if self._leads:

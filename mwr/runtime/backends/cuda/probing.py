@@ -8,7 +8,7 @@ from mwr.data.images import Pixels
 from mwr.method.arrays import Array
 from mwr.runtime.backends.cuda.encoder_stream import EncoderStream, Pass
 from mwr.runtime.backends.cuda.loader import Slot
-from mwr.runtime.probe import FEATURES, Outputs, Probe, joined
+from mwr.runtime.probe import Outputs, Probe, joined
 
 
 def probe_stream(
@@ -47,15 +47,12 @@ def _run(stream: EncoderStream, each: Pass) -> Outputs:
     for table in each.outputs.values():
         table[:] = -1
     each.launch()
-    features = np.empty(stream.features.first(each.size).shape, np.float32)
-    stream.cuda.download(features, stream.features.address, stream.stream)
     stream.cuda.wait(stream.stream)
-    return {key: table.copy() for key, table in each.outputs.items()} | {FEATURES: features}
+    return {key: table.copy() for key, table in each.outputs.items()}
 
 
 def _probe_heads(stream: EncoderStream, probe: Probe) -> None:
     for size in stream.plan.sizes[1:]:
-        inputs = {FEATURES: probe.features(size)}
-        singly = joined([stream.run_heads(row[None]) for row in inputs[FEATURES]])
-        found = stream.run_heads(inputs[FEATURES])
-        probe.check(stream.plan.encoder, found | inputs, singly | inputs)
+        features = probe.features(size)
+        singly = joined([stream.run_heads(row[None]) for row in features])
+        probe.check(stream.plan.encoder, stream.run_heads(features), singly)

@@ -3,16 +3,19 @@
 import copy
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import onnx
 import onnxscript.optimizer
 import torch
 from torch import Tensor, nn
 
+from mwr.bundle.graph_builder import BATCH, IR_VERSION, OPSET
 from mwr.errors import BundleError, first_line
-from mwr.export.builder import BATCH, IR_VERSION, OPSET
+from mwr.runtime.probe import synthetic_images
+from mwr.train.graph_encoder import GraphEncoder
 from mwr.train.networks import Encoder
 
 
@@ -47,7 +50,7 @@ class EncoderTracer:
         try:
             with quietly():
                 program = torch.onnx.export(
-                    _Contiguous(encoder).eval(),
+                    _Contiguous(copy.deepcopy(encoder).cpu()).eval(),
                     (torch.zeros(2, size, size, 3, dtype=torch.uint8),),
                     input_names=["images"],
                     output_names=["features"],
@@ -67,7 +70,7 @@ class EncoderTracer:
         for weight in model.graph.initializer:
             if weight.name in state:
                 weight.CopyFrom(
-                    onnx.numpy_helper.from_array(state[weight.name].numpy(), weight.name)
+                    onnx.numpy_helper.from_array(state[weight.name].cpu().numpy(), weight.name)
                 )
         with quietly():
             # Weights keep their names and shapes, so that a benchmark can put them back in PyTorch.
@@ -85,6 +88,24 @@ class EncoderTracer:
             model = onnx.version_converter.convert_version(model, OPSET)
         model.ir_version = IR_VERSION
         return model
+
+
+def encoder_graphs(encoders: Sequence[Any], size: int) -> Iterator[onnx.ModelProto]:
+    if isinstance(encoders[0], GraphEncoder):
+        return (encoder.as_onnx() for encoder in encoders)
+    return map(EncoderTracer(encoders[0], size).graph, encoders)
+
+
+@torch.no_grad()
+def check_graph(graph: onnx.ModelProto, encoder: Encoder, size: int) -> None:
+    """For a module that export will not have at hand, and so cannot check."""
+    images = torch.from_numpy(synthetic_images(3, size))
+    found, expected = GraphEncoder(graph, 0)(images), copy.deepcopy(encoder).cpu().eval()(images)
+    if not (found - expected).norm() <= 1e-3 * expected.norm():
+        raise BundleError(
+            "as ONNX, the encoder gives other features than in PyTorch: in eval mode it must "
+            "draw no random numbers, keep no state, and treat each image of a batch alone"
+        )
 
 
 def _tidy(model: onnx.ModelProto) -> None:

@@ -1,6 +1,7 @@
 """A short way to write ONNX graphs by hand."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,23 @@ class GraphBuilder:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[onnx.TensorProto] = []
+        self.opset = OPSET
+
+    def include(self, model: onnx.ModelProto, prefix: str, inputs: Mapping[str, str]) -> None:
+        """Add a model's nodes, with `prefix` on every name. `inputs` says what feeds each input."""
+        if not all(node.name for node in model.graph.node):
+            model = copy.deepcopy(model)
+            for number, node in enumerate(model.graph.node):
+                node.name = node.name or f"unnamed_{number}"
+        model = onnx.compose.add_prefix(model, prefix)
+        # Our own operators mean the same in any later opset.
+        self.opset = max(self.opset, *(o.version for o in model.opset_import if not o.domain))
+        for node in model.graph.node:
+            node.input[:] = [inputs.get(name.removeprefix(prefix), name) for name in node.input]
+            del node.metadata_props[:]  # An exporter's notes hold the paths of its machine.
+            node.doc_string = ""
+        self.nodes += model.graph.node
+        self.weights += model.graph.initializer
 
     def constant(self, value: Any, dtype: Any, name: str | None = None) -> str:
         name = name or f"constant_{len(self.weights)}"
@@ -49,11 +67,10 @@ class GraphBuilder:
         name: str,
         inputs: Sequence[onnx.ValueInfoProto],
         outputs: Sequence[onnx.ValueInfoProto],
-        opset: int = OPSET,
     ) -> onnx.ModelProto:
         return helper.make_model(
             helper.make_graph(self.nodes, name, inputs, outputs, self.weights),
-            opset_imports=[helper.make_opsetid("", opset)],
+            opset_imports=[helper.make_opsetid("", self.opset)],
             ir_version=IR_VERSION,
             producer_name="mwr-deploy",
             producer_version=__version__,

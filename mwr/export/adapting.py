@@ -1,0 +1,207 @@
+"""`adapt`: correct a bundle's results from the user's own labelled images. It needs no PyTorch."""
+
+import logging
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from msgspec import structs
+from PIL import Image
+from typing_extensions import Unpack
+
+from mwr.bundle.manifest import BUNDLE_FORMAT, Manifest, write_manifest
+from mwr.bundle.reader import Bundle
+from mwr.data.labels import ListOptions, Sample, list_options, read_list
+from mwr.data.splitting import folds
+from mwr.errors import InputError
+from mwr.export.destination import check_destination
+from mwr.export.fitting import KINDS, Fitter
+from mwr.export.intervals import calibrate, check_enough
+from mwr.files import PathLike, atomic_folder
+from mwr.method.array_walk import round_each
+from mwr.method.arrays import Array
+from mwr.progress import progress
+from mwr.runtime.prediction import Prediction
+from mwr.runtime.predictor import Predictor, PredictorOptions
+from mwr.runtime.prefetch import prefetch
+
+log = logging.getLogger(__name__)
+
+_FOLDS = 10
+# In standard errors: how clear a gain, or a shortfall of coverage, must be to count.
+_CLEAR_GAIN, _CLEAR_SHORTFALL = 1.5, 3.0
+
+
+@dataclass(frozen=True)
+class Quality:
+    """How good a bundle's ranks are on the list that `adapt` was given."""
+
+    mae: float
+    bias: float
+    """The mean of the rank less the truth. Above 0, the ranks are too high."""
+    coverage: float | None
+    """Per cent inside their intervals, if there are any."""
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """What `adapt` found. `after` is cross-validated, so it is what new images can expect."""
+
+    written: bool
+    """False if nothing helped."""
+    correction: str | None
+    """`shift`, `line` or `line and features`. None if the ranks stay as they are."""
+    before: Quality
+    after: Quality
+    images: int
+    """How many were used, without the photos in which no face was found."""
+    unfamiliar: int
+    """How many of those are unfamiliar to the model."""
+
+
+def adapt(
+    bundle: PathLike,
+    labels: PathLike,
+    out: PathLike,
+    *,
+    images: PathLike | None = None,
+    file_column: str | None = None,
+    rank_column: str | None = None,
+    where: str | Sequence[str] = (),
+    options: ListOptions | None = None,
+    faces: bool = False,
+    split_by: str | None = None,
+    coverage: float | None = None,
+    **predictor: Unpack[PredictorOptions],
+) -> Adaptation:
+    """Write a copy of a bundle whose ranks and intervals fit the label list `labels` better.
+
+    The networks stay as they are. If nothing helps, nothing is written.
+    """
+    source, out = Bundle(bundle), Path(out)
+    manifest = source.manifest
+    if coverage is None:
+        coverage = manifest.intervals.coverage if manifest.intervals else 0.9
+    options = list_options(options, images, file_column, rank_column, where)
+    samples = read_list(labels, replace(options, classes=manifest.classes))
+    check_enough(len(samples), coverage)
+    check_destination(out)
+    fold_of = dict(zip(samples, folds(samples, _FOLDS, split_by), strict=True))
+    _check_range(samples, manifest)
+    source.verify()
+    with Predictor(bundle, **predictor) as model:
+        used: list[Sample] = []
+        features = model.embed(_pictures(model, samples, faces, used))
+        found, references = model.predict_features(features), model.backend.arrays["references"]
+    check_enough(len(used), coverage, no_face=len(samples) - len(used))
+    trial = _Trial(manifest, found, used, np.array([fold_of[each] for each in used]), coverage)
+    walked = [each.value if each.walk_value is None else each.walk_value for each in found]
+    own = manifest.units.place(np.array(walked)), features[:, : manifest.features]
+    adapted, result = trial.best(Fitter(*own, trial.places, references, manifest.method.ranks))
+    if result.written:
+        note = {"list": Path(labels).name, **asdict(result)}
+        provenance = manifest.provenance | {"adapted": note}
+        with atomic_folder(out) as folder:
+            for name in manifest.checksums:
+                shutil.copyfile(source.file(name), folder / name)
+            write_manifest(folder, structs.replace(adapted, provenance=provenance))
+            check_destination(out)
+    return result
+
+
+def _check_range(samples: Sequence[Sample], manifest: Manifest) -> None:
+    lowest, highest = map(manifest.units.rank, manifest.method.ranks)
+    outside = sum(not lowest <= sample.label <= highest for sample in samples)
+    fault = f"{outside} of {len(samples)} labels lie outside the model's {lowest} to {highest}"
+    if 2 * outside > len(samples):
+        raise InputError(f"{fault}, and adapting keeps that range: use mwr train --init")
+    if outside:
+        log.warning("%s, which its ranks cannot leave", fault)
+
+
+def _pictures(
+    model: Predictor, samples: Sequence[Sample], faces: bool, used: list[Sample]
+) -> Iterator[Image.Image]:
+    """Each image, or its largest face. `used` gets the sample of each."""
+    finder = model.face_finder() if faces else None
+
+    def read(sample: Sample) -> list[Image.Image]:
+        image, preprocessing = sample.load(), model.manifest.preprocessing
+        return [face.crop for face in finder.faces(image, preprocessing)] if finder else [image]
+
+    for sample, found in zip(progress(samples, "images"), prefetch(read, samples, 2), strict=True):
+        if found:
+            used.append(sample)
+            yield found[0]
+        else:
+            log.warning("No face in row %d, %s: it is left out", sample.row, sample.name)
+
+
+class _Trial:
+    """Compares corrections with the bundle as it is."""
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        found: Sequence[Prediction],
+        samples: Sequence[Sample],
+        folds: Array,
+        coverage: float,
+    ) -> None:
+        self.manifest, self.found, self.folds, self.coverage = manifest, found, folds, coverage
+        self.truth = np.array([sample.label for sample in samples])
+        self.places = manifest.units.place(self.truth)
+
+    def best(self, fitter: Fitter) -> tuple[Manifest, Adaptation]:
+        manifest, count = self.manifest, len(self.truth)
+        errors = np.array([each.rank for each in self.found]) - self.truth
+        ends = np.array([each.interval for each in self.found]) if manifest.intervals else None
+        before = self._quality(errors, ends)
+        tried = {kind: fitter.cross_validated(kind, self.folds) for kind in KINDS}
+        best = min(KINDS, key=lambda each: float(np.abs(self._errors(tried[each])).mean()))
+        gains = np.abs(errors) - np.abs(self._errors(tried[best]))
+        kind = best if gains.mean() > _CLEAR_GAIN * gains.std() / math.sqrt(count) else None
+        correction = manifest.correction
+        if kind:
+            values, correction = tried[kind], fitter.fit(kind, slice(None))
+        else:
+            values = manifest.units.place(np.array([each.value for each in self.found]))
+        written = bool(kind) or self._falls_short(before)
+        after = self._quality(self._errors(values), self._ends(values)) if written else before
+        intervals = calibrate(manifest.method, values, self.places, self.coverage)
+        changes = {"correction": correction, "intervals": intervals}
+        unfamiliar = sum(bool(each.unfamiliar) for each in self.found)
+        return (
+            structs.replace(manifest, format_version=BUNDLE_FORMAT, **changes),
+            Adaptation(written, kind, before, after, count, unfamiliar),
+        )
+
+    def _falls_short(self, quality: Quality) -> bool:
+        noise = math.sqrt(self.coverage * (1 - self.coverage) / len(self.truth))
+        least = 100 * (self.coverage - _CLEAR_SHORTFALL * noise)
+        return quality.coverage is not None and quality.coverage < least
+
+    def _errors(self, values: Array) -> Array:
+        ranks = self.manifest.units.rank(round_each(self.manifest.method, values))
+        errors: Array = ranks - self.truth
+        return errors
+
+    def _ends(self, values: Array) -> Array:
+        """Each image's interval, calibrated without its fold."""
+        method, ends = self.manifest.method, np.empty((len(values), 2), np.int64)
+        for fold in np.unique(self.folds):
+            rows = self.folds == fold
+            intervals = calibrate(method, values[~rows], self.places[~rows], self.coverage)
+            ends[rows] = intervals.around_each(
+                values[rows], round_each(method, values[rows]), method
+            )
+        in_units: Array = self.manifest.units.rank(ends)
+        return in_units
+
+    def _quality(self, errors: Array, ends: Array | None) -> Quality:
+        covered = None if ends is None else (ends[:, 0] <= self.truth) & (self.truth <= ends[:, 1])
+        share = None if covered is None else 100 * float(covered.mean())
+        return Quality(float(np.abs(errors).mean()), float(errors.mean()), share)

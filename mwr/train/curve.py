@@ -1,0 +1,34 @@
+"""The picture of how a run has learnt."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mwr.errors import require
+from mwr.files import atomic_file
+from mwr.train.run import ENCODER
+
+_ERRORS = {"initial_mae": "first guess", "global_mae": "global stage", "mae": "final"}
+
+
+def draw_curve(path: Path, metrics: Sequence[dict[str, Any]]) -> None:
+    """A row for each encoder: its training loss, and its errors on the validation images."""
+    names = list(dict.fromkeys(row[ENCODER] for row in metrics))
+    figure = require("matplotlib.figure", "plots").Figure((9, 3 * len(names)), layout="constrained")
+    for name, (left, right) in zip(
+        names, figure.subplots(len(names), 2, squeeze=False), strict=True
+    ):
+        rows = [row for row in metrics if row[ENCODER] == name]
+        epochs = [row["epoch"] for row in rows]
+        left.plot(epochs, [row["loss"] for row in rows], ".-")
+        for key, label in _ERRORS.items():
+            right.plot(epochs, [row[key] for row in rows], ".-", label=label)
+        kept = [row for row in rows if row["best"]][-1]
+        right.plot(kept["epoch"], kept["mae"], "k*", markersize=12, label="kept")
+        right.legend()
+        for axes, what in ((left, "training loss"), (right, "validation MAE")):
+            axes.set(xlabel=f"epoch of the {name} encoder", ylabel=what)
+            axes.locator_params(axis="x", integer=True)
+            axes.grid(alpha=0.3)
+    with atomic_file(path) as scratch:
+        figure.savefig(scratch, format="png", dpi=110)
