@@ -99,8 +99,10 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
             or not all(map(math.isfinite, self.correction.values + self.correction.weights))
         ):
             raise ValueError("the correction does not match the ranks and the features")
-        if self.format_version < 2 and (self.units or self.correction):
-            raise ValueError("units and a correction need format 2")
+        if self.format_version < 2 and (
+            self.units or self.correction or self.method.average_circles
+        ):
+            raise ValueError("units, a correction and averaged circles need format 2")
 
     @property
     def precisions(self) -> list[str]:

@@ -6,9 +6,12 @@ from mwr.cli.options import detector, device, list_options, numbers, split_by
 
 
 @click.command("train")
-@click.argument("labels", metavar="LIST")
+@click.argument("labels", metavar="LIST...", nargs=-1, required=True)
 @click.option("--out", required=True, metavar="RUN", help="The run's folder.")
 @list_options
+@click.option(
+    "--list-weights", metavar="A,B", callback=numbers, help="Each list's share of an epoch."
+)
 @click.option("--classes", default="", metavar="A,B,C", help="Class names, from least to greatest.")
 @click.option("--recipe", default="default", metavar="default|paper", help="A set of settings.")
 @click.option("--backbone", help="A timm model, or mini. Default: resnet18.a1_in1k.")
@@ -48,7 +51,7 @@ from mwr.cli.options import detector, device, list_options, numbers, split_by
 @split_by
 @click.option("--seed", type=int)
 @device
-def command(labels: str, out: str, **values: Any) -> None:
+def command(labels: tuple[str, ...], out: str, **values: Any) -> None:
     """Train the global and the local regressors. Repeat the command to resume."""
     from mwr.train import train
 

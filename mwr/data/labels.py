@@ -69,6 +69,8 @@ class Sample:
     """The file as the list gives it, without any absolute part."""
     fields: Mapping[str, str] = field(default_factory=dict, compare=False)
     exact: Rank | None = None
+    source: int = 0
+    """Which of several lists it comes from, counted from 0."""
 
     @property
     def label(self) -> Rank:
@@ -118,11 +120,17 @@ def read_list(source: PathLike, options: ListOptions | None = None) -> list[Samp
     return samples
 
 
+def read_lists(sources: Sequence[PathLike], options: ListOptions) -> list[Sample]:
+    lists = [read_list(source, options) for source in sources]
+    return [replace(sample, source=index) for index, each in enumerate(lists) for sample in each]
+
+
 def write_list(path: Path, samples: Sequence[Sample]) -> None:
+    """Samples of several lists get a third column, `list`."""
+    width = 2 + any(sample.source for sample in samples)
+    rows = [(each.path.as_posix(), number_text(each.label), each.source) for each in samples]
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(["filename", "rank"])
-        writer.writerows((sample.path.as_posix(), number_text(sample.label)) for sample in samples)
+        csv.writer(file).writerows(row[:width] for row in [("filename", "rank", "list"), *rows])
 
 
 def on_grid(samples: Sequence[Sample], units: Units) -> list[Sample]:

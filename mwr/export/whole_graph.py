@@ -76,10 +76,27 @@ def _walk(graph: GraphBuilder, method: Method, start: str) -> tuple[str, str]:
             parts.append(graph.op("Mul", graph.op("Gather", tables, taken, axis=1), shares))
         values = graph.op("Sum", *parts)
         leads_to = _place_of(graph, method, values)
+        path = []
         for _ in range(limit):  # The stopping rule.
-            before, place = place, graph.op("GatherElements", leads_to, place, axis=1)
-    value = graph.op("GatherElements", values, before, axis=1)
+            path.append(place)
+            place = graph.op("GatherElements", leads_to, place, axis=1)
+        if method.average_circles:
+            value = _mean_of_circle(graph, values, path, place)
+            place = _place_of(graph, method, value)
+        else:
+            value = graph.op("GatherElements", values, path[-1], axis=1)
     return graph.reshape(place, -1), graph.reshape(value, -1)
+
+
+def _mean_of_circle(graph: GraphBuilder, values: str, path: Sequence[str], end: str) -> str:
+    """The mean estimate since the walk first stood where it ended, or else its last estimate."""
+    number, across = partial(graph.constant, dtype=np.float32), graph.constant([1], np.int64)
+    places, steps = graph.op("Concat", *path, axis=1), len(path)
+    at_end = graph.cast(graph.op("Equal", places, end), np.float32)
+    visits = graph.op("MatMul", at_end, number(np.triu(np.ones((steps, steps)))))
+    counted = graph.op("Min", graph.op("Add", visits, number(np.eye(steps)[-1])), number(1))
+    estimates = graph.op("Mul", graph.op("GatherElements", values, places, axis=1), counted)
+    return graph.op("Div", *(graph.op("ReduceSum", each, across) for each in (estimates, counted)))
 
 
 def _interpolate(graph: GraphBuilder, table: Sequence[float], lowest: int, value: str) -> str:

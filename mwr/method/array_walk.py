@@ -2,7 +2,7 @@
 
 A stage becomes a second table, which says for each image where every rank leads. A step is then
 one lookup for all images. Every step up to the limit runs. That equals stopping early, since a
-rank that led to itself does so again.
+rank that led to itself does so again, and whole rounds of a circle have the mean of one round.
 """
 
 from dataclasses import dataclass
@@ -93,14 +93,25 @@ class ArrayWalk:
         # As flat indices, so that a step is a single `take`.
         leads_to = (targets * count + self._images).astype(np.int64)
         at = (self.rank - self._lowest) * count + self._images
+        path = []
         for _ in range(stage.limit):  # The stopping rule, as the top of this file explains.
-            before, at = at, leads_to.take(at)
-        value, places = values.take(before), at // count
+            path.append(at)
+            at = leads_to.take(at)
+        value, places = values.take(path[-1]), at // count
         stuck = np.isnan(value)
         if not stuck.any():
-            self.rank, self.value, self.converged = places + self._lowest, value, before == at
+            self.rank, self.value, self.converged = places + self._lowest, value, path[-1] == at
+            if self._stages.method.average_circles and not self.converged.all():
+                self._average_circles(np.array(path), at, values)
             return {}
         unknown = np.isnan(self._table.take(self._stages.starts[:-1], axis=0))
         missing = stage.members.take(places, axis=1) & unknown & stuck
         wanted = {regressor: row.nonzero()[0] for regressor, row in enumerate(missing)}
         return {regressor: rows for regressor, rows in wanted.items() if len(rows)}
+
+    def _average_circles(self, path: Array, end: Array, values: Array) -> None:
+        """The steps since a walk first stood where it ended are whole rounds of its circle."""
+        counted = np.logical_or.accumulate(path == end) & ~self.converged
+        counted[-1] = True
+        self.value = np.add.reduce(values.take(path) * counted) / np.add.reduce(counted, dtype=int)
+        self.rank = round_each(self._stages.method, self.value)

@@ -25,6 +25,7 @@ class Task(Struct, frozen=True, forbid_unknown_fields=True):
     global_steps: int = 10
     local_steps: int = 10
     units: Units = Units()
+    average_circles: bool = False
 
     @property
     def spans(self) -> tuple[Span, ...]:
@@ -89,4 +90,5 @@ def make_task(
         groups = "geometric" if like_ages else "equal" if len(present) >= 5 else "none"
     scale = Scale(geometric, max(0, 1 - lowest) if geometric else 0)
     spans = parse_groups(groups, lowest, highest)
-    return Task((lowest, highest), step, scale, tau, alpha, spans, classes, units=units or Units())
+    windows = step, scale, tau, alpha, spans
+    return Task((lowest, highest), *windows, classes, units=units or Units(), average_circles=True)

@@ -80,6 +80,10 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     neighbours: int
     global_steps: int
     local_steps: int
+    average_circles: bool = False
+    """A walk that comes back to a rank ends there, with the mean of the estimates on its circle.
+    Without this it goes round until its limit of steps, as in the paper.
+    """
 
     def __post_init__(self) -> None:
         if not self.regressors or min(self.rank_step, self.neighbours, self.global_steps) < 1:
@@ -155,6 +159,7 @@ class Walk:
         self.converged = False
         self.trace: list[Step] | None = [] if trace else None
         self._stage = self._steps = 0
+        self._visited: dict[int, float] = {}
 
     def advance(self, tables: Mapping[int, Sequence[float]]) -> list[int]:
         """Go as far as the tables allow. Returns the regressors needed next, none at the end."""
@@ -169,15 +174,28 @@ class Walk:
                 total += tables[regressor][column]
             self.value = total / len(columns)
             rank = method.round(self.value)
+            self.converged = rank == self.rank
+            circled = method.average_circles and not self.converged and self._closes_circle(rank)
+            if circled:
+                rank = method.round(self.value)
             self._steps += 1
             if self.trace is not None:
                 self.trace += [self._step(r, c, tables[r][c], rank) for r, c in columns]
-            self.converged, self.rank = rank == self.rank, rank
-            if self.converged or self._steps >= limit:  # The stopping rule.
+            self.rank = rank
+            if self.converged or circled or self._steps >= limit:  # The stopping rule.
                 if self._stage == 0:
                     self.global_rank = rank
-                self._stage, self._steps = self._stage + 1, 0
+                self._stage, self._steps, self._visited = self._stage + 1, 0, {}
         return []
+
+    def _closes_circle(self, rank: int) -> bool:
+        """Whether the walk has been at `rank` before. Its value is then the circle's mean."""
+        self._visited[self.rank] = self.value
+        if rank not in self._visited:
+            return False
+        circle = list(self._visited.values())[list(self._visited).index(rank) :]
+        self.value = sum(circle) / len(circle)
+        return True
 
     def _step(self, index: int, column: int, estimate: float, rank: int) -> Step:
         regressor = self.method.regressors[index]

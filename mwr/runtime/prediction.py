@@ -34,7 +34,7 @@ class Prediction:
     global_rank: Rank
     """The rank after the global stage."""
     converged: bool
-    """False where the last stage ran to its limit of steps."""
+    """False where the last stage went in a circle, or ran to its limit of steps."""
     label: str | None = None
     """The name of the rank, for a model of named classes."""
     interval: tuple[Rank, Rank] | None = None

@@ -1,4 +1,4 @@
-"""Images for PyTorch: the validation split, each epoch's order, and batches."""
+"""Images for PyTorch: each epoch's order, and batches."""
 
 import os
 from collections import Counter
@@ -36,18 +36,30 @@ def stratified_sample(samples: Sequence[Sample], most: int | None, seed: int = 0
     return [samples[index] for index in sorted(sorted(turn, key=turn.__getitem__)[:most])]
 
 
-def epoch_order(ranks: Sequence[int], balance: float, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Shuffled indices for one epoch. At a balance of 0 each comes once; toward 1, images of rare
-    ranks repeat and those of common ranks sit out, until every rank has an equal share.
+def epoch_order(
+    samples: Sequence[Sample],
+    balance: float,
+    list_weights: Sequence[float] | None,
+    rng: np.random.Generator,
+) -> NDArray[np.intp]:
+    """Shuffled indices for one epoch, in which each image comes once unless that is changed.
+
+    Toward a balance of 1, images of rare ranks repeat and those of common ranks sit out, until
+    every rank has an equal share. `list_weights` set each list's share of the epoch in that way.
     """
-    order = rng.permutation(len(ranks))
-    if not balance:
+    order = rng.permutation(len(samples))
+    if not balance and not list_weights:
         return order
-    _, which, counts = np.unique(np.array(ranks)[order], return_inverse=True, return_counts=True)
-    # A rank with a handful of images would otherwise have them learnt by heart.
-    weights = counts[which].clip(len(ranks) / len(counts) / _RAREST) ** -balance
+    ranks, sources = np.array([(each.rank, each.source) for each in samples])[order].T
+    weights = np.empty(len(order))
+    for source in np.unique(sources):
+        own = sources == source
+        _, which, counts = np.unique(ranks[own], return_inverse=True, return_counts=True)
+        # A rank with a handful of images would otherwise have them learnt by heart.
+        evened = counts[which].clip(own.sum() / len(counts) / _RAREST) ** -balance
+        weights[own] = evened / evened.sum() * (list_weights[source] if list_weights else own.sum())
     # Evenly spaced draws repeat no image more often than its weight asks.
-    draws = (np.arange(len(ranks)) + rng.random()) / len(ranks)
+    draws = (np.arange(len(order)) + rng.random()) / len(order)
     return rng.permutation(order[np.searchsorted(weights.cumsum() / weights.sum(), draws)])
 
 

@@ -2,9 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from mwr.errors import BackendError, InputError
 
@@ -21,18 +25,31 @@ def torch_device(device: str) -> torch.device:
     return torch.device("cuda", index)
 
 
-def fast_dtype(device: torch.device, network: nn.Module) -> torch.dtype:
-    """The type for mixed precision, or float32 where nothing trains this network faster."""
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """The type for mixed precision, or float32 where nothing trains faster."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-    # On a CPU the gradient of a depthwise convolution is far slower in bfloat16.
-    if any(isinstance(m, nn.Conv2d) and 1 < m.groups == m.in_channels for m in network.modules()):
-        return torch.float32
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def mixed_precision(network: nn.Module) -> torch.autocast:
+class _DepthwiseInFloat32(TorchFunctionMode):
+    """On a CPU the gradient of a depthwise convolution is far slower in bfloat16."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is not torch.conv2d or len(args) < 2 or args[1].shape[1] > 1:
+            return func(*args, **kwargs or {})
+        with torch.autocast("cpu", enabled=False):
+            return func(args[0].float(), *args[1:], **kwargs or {}).bfloat16()
+
+
+@contextmanager
+def mixed_precision(network: nn.Module) -> Iterator[None]:
     device = next(network.buffers()).device
-    dtype = fast_dtype(device, network)
+    dtype = fast_dtype(device)
     enabled = dtype != torch.float32
-    return torch.autocast(device.type, dtype if enabled else None, enabled=enabled)
+    learning_on_cpu = enabled and device.type == "cpu" and torch.is_grad_enabled()
+    with (
+        torch.autocast(device.type, dtype if enabled else None, enabled=enabled),
+        _DepthwiseInFloat32() if learning_on_cpu else nullcontext(),
+    ):
+        yield

@@ -105,7 +105,7 @@ class Loop:
             self._fit_plain(objective)
         optimizer = objective.optimizer()
         scaler = torch.GradScaler(
-            processes.device.type, enabled=fast_dtype(processes.device, model) == torch.float16
+            processes.device.type, enabled=fast_dtype(processes.device) == torch.float16
         )
         parts = {"objective": objective, "optimizer": optimizer, "scaler": scaler}
         if name == self._saved_encoder:
@@ -147,7 +147,7 @@ class Loop:
         # All randomness follows from these numbers, so a resumed run repeats an unbroken one.
         seed = [settings.seed, regressor, epoch]
         rng = np.random.default_rng(seed)
-        order = epoch_order([sample.rank for sample in samples], settings.balance, rng)
+        order = epoch_order(samples, settings.balance, settings.list_weights, rng)
         seed.append(processes.index)
         torch.manual_seed(int(np.random.default_rng(seed).integers(1 << 62)))
         size = max(2, min(settings.batch, len(samples) // processes.size))

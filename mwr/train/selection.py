@@ -99,7 +99,7 @@ def select_method(
         name, encoder = regressor_name(index), 0 if shared else index
         regressors.append(Regressor(name, encoder, task.spans[index], windows, columns))
     neighbours = min(task.neighbours, len(references[0].samples))
-    limits = task.global_steps, task.local_steps
+    limits = task.global_steps, task.local_steps, task.average_circles
     return Method(tuple(regressors), task.scale, task.rank_step, neighbours, *limits)
 
 

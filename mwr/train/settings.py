@@ -80,6 +80,7 @@ class Settings:
     split_by: str | None = None
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
+    list_weights: tuple[float, ...] | None = None
 
     @property
     def lr(self) -> float:
@@ -123,6 +124,10 @@ class Settings:
                     raise InputError(
                         f"{name} is three numbers, for red, green and blue, not {given}"
                     )
+        if (weights := self.list_weights) is not None:
+            object.__setattr__(self, "list_weights", tuple(map(float, weights)))
+            if not all(0 < each < math.inf for each in weights):
+                raise InputError(f"the lists' weights must be above 0, not {weights}")
 
 
 Settings.__init__ = aliases(lr="rate", head_lr="head_rate")(Settings.__init__)  # type: ignore[method-assign]
@@ -162,6 +167,7 @@ class SettingChanges(TypedDict, total=False):
     split_by: str | None
     mean: Sequence[float] | None
     std: Sequence[float] | None
+    list_weights: Sequence[float] | None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import structs
 from torch import nn
 
-from mwr.data.labels import ListOptions, Sample, on_grid, read_list, write_list
+from mwr.data.labels import ListOptions, Sample, on_grid, read_list, read_lists, write_list
 from mwr.data.preprocessing import Preprocessing
 from mwr.data.splitting import split
 from mwr.errors import InputError
@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 def run_training(
-    labels: PathLike,
+    lists: Sequence[PathLike],
     folder: Path,
     settings: Settings,
     options: ListOptions,
@@ -54,7 +54,7 @@ def run_training(
     if not saved and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} holds something other than a run: choose another --out")
     with join_processes(device) as processes:
-        samples = read_list(labels, options)
+        samples = read_lists(lists, options)
         units = choose_units([sample.label for sample in samples])
         fit = on_grid(samples, units)
         if validation_list:
@@ -63,7 +63,8 @@ def run_training(
             top_up = not saved or saved.format_version > 1
             fit, held = split(fit, settings.validation, settings.split_by, top_up)
         start = find_start(settings, encoder)
-        run = _plan(start, fit, held, options.classes, units, Path(labels).name)
+        names = ", ".join(Path(each).name for each in lists)
+        run = _plan(start, fit, held, options.classes, units, names)
         if saved:
             run = _continued(saved, run, folder, settings.epochs)
         model = start.model(run.config, fit)
@@ -75,8 +76,7 @@ def run_training(
             _create(run, folder, model, fit, held, detector)
         processes.wait()
         if settings.faces:
-            lists = (read_list(folder / name) for name in (TRAIN_LIST, VALIDATION_LIST))
-            fit, held = (on_grid(each, units) for each in lists)
+            fit, held = (_aligned(folder / name, units) for name in (TRAIN_LIST, VALIDATION_LIST))
         if start.graph is not None and not start.earlier:
             model.encoders[0].standardise(fit, run.config.preprocessing)
         if processes.leads:
@@ -88,6 +88,11 @@ def run_training(
                 *(chosen.epochs, chosen.batch),
             )
         return Loop(run, folder, model, fit, held, processes, tracer, start.from_bundle).fit()
+
+
+def _aligned(path: Path, units: Units) -> list[Sample]:
+    samples = on_grid(read_list(path), units)
+    return [replace(each, source=int(each.fields.get("list", 0))) for each in samples]
 
 
 def _plan(

@@ -19,7 +19,7 @@ _FINE_TUNING_LR = 2e-4
 
 
 def train(
-    labels: PathLike,
+    labels: PathLike | Sequence[PathLike],
     out: PathLike,
     settings: Settings | None = None,
     *,
@@ -36,7 +36,7 @@ def train(
     device: str = "auto",
     **changes: Unpack[SettingChanges],
 ) -> list[dict[str, Any]]:
-    """Train on the label list `labels` into the folder `out`, or resume the same run there.
+    """Train on one label list or several into the folder `out`, or resume the same run there.
 
     The run starts from `settings`, or else from the recipe, and the other keywords change those.
     `encoder` takes the backbone's place: a module, of which a copy is trained, or an ONNX file.
@@ -56,6 +56,13 @@ def train(
     if validation_list and given.get("split_by"):
         raise InputError("with --validation-list nothing is split: leave out --split-by")
     settings = replace(settings or Settings.from_recipe(recipe), **given)
+    lists = [labels] if isinstance(labels, str | os.PathLike) else list(labels)
+    if not lists:
+        raise InputError("give at least one label list")
+    if settings.list_weights is not None and len(settings.list_weights) != len(lists):
+        raise InputError(
+            f"--list-weights has {len(settings.list_weights)} numbers for {len(lists)} lists"
+        )
     options = list_options(options, images, file_column, rank_column, where, classes)
     own = Path(encoder) if isinstance(encoder, str | os.PathLike) else encoder
     if not isinstance(own, (require("torch", "train").nn.Module, Path, type(None))):
@@ -63,5 +70,5 @@ def train(
     from mwr.train.trainer import run_training
 
     return run_training(
-        labels, Path(out), settings, options, validation_list, detector, device, own
+        lists, Path(out), settings, options, validation_list, detector, device, own
     )

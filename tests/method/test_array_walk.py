@@ -40,7 +40,10 @@ def test_a_batch_walks_as_each_image_does_and_asks_only_for_what_it_enters(metho
         assert ranks == step_by_step(method, start, rho)
         assert sorted(asked[row]) == sorted(called)
         alone.advance(dict(enumerate(tables[row])))
-        assert (walk.value[row], walk.converged[row]) == (alone.value, alone.converged)
+        assert walk.converged[row] == alone.converged
+        # The mean of several rounds of a circle can differ from that of one in its last bit.
+        rounding = 1e-12 * (method.average_circles and not alone.converged)
+        assert abs(walk.value[row] - alone.value) <= rounding
 
 
 @given(METHODS, st.integers(0, 10**6))

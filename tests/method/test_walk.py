@@ -9,14 +9,14 @@ from mwr.method.walk import Method, Reference, Regressor, Walk, Window
 from mwr.method.windows import Scale
 
 
-def method_of(task, ranks, steps=(11, 10)):
+def method_of(task, ranks, steps=(11, 10), average_circles=False):
     regressors, nobody = [], Reference(0, "", 0)
     for index, span in enumerate(task.spans):
         at = task.windows(index, ranks)
         distinct = sorted(set(at))
         windows = tuple(Window(*ends, nobody, nobody, 0.0) for ends in distinct)
         regressors.append(Regressor(str(index), 0, span, windows, tuple(map(distinct.index, at))))
-    return Method(tuple(regressors), task.scale, task.rank_step, 1, *steps)
+    return Method(tuple(regressors), task.scale, task.rank_step, 1, *steps, average_circles)
 
 
 @st.composite
@@ -26,7 +26,8 @@ def problems(draw):
     scheme, tau = draw(st.sampled_from([("geometric", 0.1), ("geometric", 0.5), ("arithmetic", 3)]))
     count = draw(st.integers(0, min(4, ranks[-1] - ranks[0])))
     task = make_task(ranks, scheme, tau, groups=f"equal:{count}" if count else "none")
-    method = method_of(task, ranks, (draw(st.integers(1, 11)), draw(st.integers(1, 10))))
+    steps = draw(st.integers(1, 11)), draw(st.integers(1, 10))
+    method = method_of(task, ranks, steps, draw(st.booleans()))
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
     # Clipping makes many a full -1 or +1, which leads to cycles and to the ends of the range.
     rhos = [rng.normal(0, 1, len(each.windows)).clip(-1, 1) for each in method.regressors]
@@ -57,6 +58,16 @@ def test_a_cycle_runs_to_the_limit(steps, last):
     assert (walk.rank, walk.converged, len(walk.trace)) == (last, False, steps)
     first = walk.trace[0]
     assert (first.start, first.lower, first.upper, first.rho) == (1, 0, 2, pytest.approx(0.9))
+
+
+@pytest.mark.parametrize("steps", [4, 5, 6, 11])
+def test_an_averaged_circle_gives_one_answer_wherever_the_limit_is(steps):
+    task = make_task(range(9), "arithmetic", 1, groups="none")
+    walk = Walk(method_of(task, range(9), (steps, 1), average_circles=True), 1.0, trace=True)
+    # From 1 to 2, and then round 2, 7 and 6. There is a window for each of the ranks 1 to 7.
+    assert walk.advance({0: [2.0, 7.2, 0, 0, 0, 2.3, 6.1]}) == []
+    assert (walk.rank, walk.value, walk.converged) == (5, pytest.approx(5.2), False)
+    assert [step.rank for step in walk.trace] == [2, 7, 6, 5]
 
 
 def test_rounding_takes_halves_upward_and_keeps_decades_apart():

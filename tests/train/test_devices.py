@@ -2,19 +2,18 @@ import pytest
 import torch
 from torch import nn
 
-from mwr.train.devices import fast_dtype
+from mwr.train.devices import mixed_precision
 
 
 @pytest.mark.parametrize(
-    ("has_bfloat16", "groups", "expected"),
-    [
-        (True, 1, torch.bfloat16),
-        (True, 2, torch.bfloat16),
-        (True, 8, torch.float32),
-        (False, 1, torch.float32),
-    ],
+    ("has_bfloat16", "groups", "in_float32"),
+    [(True, 1, False), (True, 2, False), (True, 8, True), (False, 1, True)],
 )
-def test_a_cpu_trains_depthwise_networks_in_float32(monkeypatch, has_bfloat16, groups, expected):
+def test_a_cpu_trains_depthwise_layers_in_float32(monkeypatch, has_bfloat16, groups, in_float32):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bfloat16)
-    network = nn.Sequential(nn.Conv2d(1, 8, 3), nn.Conv2d(8, 8, 3, groups=groups))
-    assert fast_dtype(torch.device("cpu"), network) == expected
+    torch.manual_seed(0)
+    layer = nn.Conv2d(8, 8, 3, groups=groups)
+    with mixed_precision(nn.Sequential(layer, nn.BatchNorm2d(8))):
+        layer(torch.randn(2, 8, 9, 9)).float().sum().backward()
+    gradient = layer.weight.grad
+    assert torch.equal(gradient, gradient.bfloat16().float()) != in_float32
