@@ -13,7 +13,6 @@ import importlib
 import json
 import multiprocessing
 import statistics
-import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -22,7 +21,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-ROOT = Path(__file__).parent.parent
+from benchmarks.against import RELEASE, ROOT, checkout
+
 ROWS = (
     ("six", 1, "calls"),
     *((model, 64, way) for model in ("six", "shared") for way in ("stream", "calls", "pinned")),
@@ -105,9 +105,7 @@ def measure(bundles: dict[str, str], images: str, against: str) -> dict[str, Any
 
     rows = []
     with ExitStack() as stack:
-        folder = stack.enter_context(TemporaryDirectory())
-        archive = subprocess.check_output(["git", "archive", against, "mwr"], cwd=ROOT)
-        subprocess.run(["tar", "-xC", folder], input=archive, check=True)
+        folder = str(checkout(against, Path(stack.enter_context(TemporaryDirectory()))))
         spawn = multiprocessing.get_context("spawn")
         workers = {
             name: stack.enter_context(ProcessPoolExecutor(1, spawn, _start_worker, (source,)))
@@ -137,7 +135,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Time the host's part of the GPU path.")
     for argument in ("six", "shared", "images"):
         parser.add_argument(argument)
-    parser.add_argument("--against", default="5d71c49", help="The commit to compare with.")
+    parser.add_argument("--against", default=RELEASE, help="The commit to compare with.")
     given = parser.parse_args()
     result = measure({"six": given.six, "shared": given.shared}, given.images, given.against)
     print(json.dumps(result, indent=1))

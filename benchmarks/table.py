@@ -108,7 +108,7 @@ def familiarity_table() -> str:
         "fgnet, unaligned": "The same, without `--faces`",
         "plain": "Frames of one colour",
         "noise": "Noise",
-        "things": "Other things: sample pictures of scikit-image and scikit-learn, and their quarters",
+        "things": "Other things: scikit-image's and scikit-learn's pictures, and their quarters",
     }
     found = json.loads((FOLDER / "adapting.json").read_text())["familiarity"]
     rows = [

@@ -18,6 +18,7 @@ COMMANDS = {
     "build": "mwr.runtime.build",
     "info": "mwr.runtime.info",
     "predict": "mwr.batch.predict",
+    "serve": "mwr.serve.serve",
     "eval": "mwr.bench.evaluate",
     "bench": "mwr.bench.bench",
     "check": "mwr.bench.check",
@@ -26,6 +27,7 @@ COMMANDS = {
 SECTIONS = {
     "Predicting": ("runtime", "method", "faces"),
     "Jobs": ("batch",),
+    "Serving": ("serve",),
     "Training and export": ("train", "export", "bundle"),
     "Inputs": ("data", "files"),
     "Errors and progress": ("errors", "progress"),
@@ -129,6 +131,8 @@ def page() -> str:
     for section, packages in SECTIONS.items():
         parts.append(f"## {section}")
         names = [n for each in packages for n, at in others.items() if at.split(".")[1] == each]
+        if "serve" in packages:
+            parts += _entry("mwr.serve.create_app", "mwr.serve.running")
         for name in sorted(names, key=lambda name: not name.startswith("Predictor")):
             parts += _entry(f"mwr.{name}", others.pop(name))
     if others:

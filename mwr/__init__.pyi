@@ -8,6 +8,7 @@ from . import export as export
 from . import faces as faces
 from . import method as method
 from . import runtime as runtime
+from . import serve as serve
 from . import train as train
 from .batch.cluster import RankImages as RankImages
 from .batch.cluster import Shipped as Shipped
@@ -28,6 +29,7 @@ from .errors import ImageError as ImageError
 from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError
 from .errors import MWRError as MWRError
+from .errors import OverloadedError as OverloadedError
 from .export.adapting import Adaptation as Adaptation
 from .export.adapting import Quality as Quality
 from .export.adapting import adapt as adapt
@@ -36,11 +38,13 @@ from .export.packing import Packed as Packed
 from .export.packing import pack as pack
 from .faces.detection import Face as Face
 from .faces.detection import FaceFinder as FaceFinder
+from .faces.yunet import Detection as Detection
 from .files import PathLike as PathLike
 from .method.units import Rank as Rank
 from .method.walk import Step as Step
 from .progress import show_progress as show_progress
 from .runtime.backends.interface import Setup as Setup
+from .runtime.batcher import Batcher as Batcher
 from .runtime.building import Built as Built
 from .runtime.building import build as build
 from .runtime.device_frames import CudaArray as CudaArray
@@ -53,6 +57,8 @@ from .runtime.predictor import Images as Images
 from .runtime.predictor import Predictor as Predictor
 from .runtime.predictor import PredictorOptions as PredictorOptions
 from .runtime.predictor import Tensor as Tensor
+from .runtime.video import RankedFrame as RankedFrame
+from .serve.running import ServerOptions as ServerOptions
 from .train.settings import Selection as Selection
 from .train.settings import SettingChanges as SettingChanges
 from .train.settings import Settings as Settings

@@ -1,11 +1,15 @@
 """The errors that name a cause a user can act on. Commands print them without a traceback."""
 
 import importlib
+import re
 from typing import Any
 
 
 class MWRError(Exception):
     """The base of every error that this package raises on purpose."""
+
+    def __str__(self) -> str:
+        return without_long_words(super().__str__())
 
 
 class InputError(MWRError, ValueError):
@@ -28,8 +32,22 @@ class BackendError(MWRError):
     """A device or a backend cannot do what was asked."""
 
 
+class OverloadedError(MWRError):
+    """A `Batcher`'s queue is full. The same call can succeed a moment later."""
+
+
 class MissingExtraError(MWRError, ImportError):
     """An optional dependency is not installed."""
+
+
+def brief(text: str, most: int = 200) -> str:
+    """A user's text, short enough to quote in a message."""
+    return text if len(text) <= most else f"{text[:40]}...{text[-40:]}".replace("\n", " ")
+
+
+def without_long_words(message: str) -> str:
+    """So that no message gives back a whole image that was passed in place of a name."""
+    return re.sub(r"\S{256,}", lambda word: brief(word[0]), message)
 
 
 def first_line(error: BaseException) -> str:

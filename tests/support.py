@@ -1,6 +1,9 @@
 import json
 import subprocess
 import sys
+import threading
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -17,7 +20,7 @@ from mwr.runtime.backends.options import RuntimeOptions
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
 UTK = DATA / "utkface"
-DETECTOR = DATA / "yunet" / "yunet_n_dynamic.onnx"
+DETECTOR = ROOT / "models" / "yunet" / "yunet_n_dynamic.onnx"
 STARTER = ROOT / "models" / "utkface-mobilenet.mwr"
 
 EXACT = {"device": "cuda", "precision": "fp32", "max_batch": 16}
@@ -74,6 +77,14 @@ def write_video(path, pictures):
     return path
 
 
+def portrait(width=256):
+    """A public-domain photo of one face, which matplotlib has as a sample."""
+    from matplotlib.cbook import get_sample_data
+
+    photo = Image.open(get_sample_data("grace_hopper.jpg")).convert("RGB")
+    return photo.resize((width, round(width * photo.height / photo.width)))
+
+
 def listed(out, folder, label, pattern="*/*"):
     """A list of the pictures in a folder for each level, with `label(path)` as their labels."""
     out.parent.mkdir(exist_ok=True)
@@ -98,3 +109,28 @@ def assert_same(found, expected, tolerance=1e-3):
 
     assert ranks(found) == ranks(expected)
     assert [p.value for p in found] == pytest.approx([p.value for p in expected], abs=tolerance)
+
+
+def soon(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@contextmanager
+def held_back(model):
+    """A device that is slow: no batch runs until the block ends. The event says that one waits."""
+    busy, free, load = threading.Event(), threading.Event(), model.backend.load
+
+    def slowly(batch):
+        busy.set()
+        free.wait(30)
+        return load(batch)
+
+    model.backend.load = slowly
+    try:
+        yield busy
+    finally:
+        free.set()
+        del model.backend.load

@@ -18,6 +18,7 @@ FUNCTIONS = {
     "build": mwr.runtime.build,
     "info": mwr.runtime.info,
     "predict": mwr.batch.predict,
+    "serve": mwr.serve.serve,
     "eval": mwr.bench.evaluate,
     "bench": mwr.bench.bench,
     "check": mwr.bench.check,
@@ -30,6 +31,7 @@ def test_nothing_is_imported_until_it_is_used_and_no_name_needs_an_extra():
     code = """
 import sys
 sys.modules.update(dict.fromkeys(["torch", "onnx", "onnxruntime", "ray", "matplotlib"]))
+sys.modules.update(dict.fromkeys(["av", "fastapi", "prometheus_client", "uvicorn"]))
 import mwr
 assert not {"numpy", "PIL", "cv2", "click"} & set(sys.modules)
 for thing in [getattr(mwr, name) for name in mwr.__all__]:

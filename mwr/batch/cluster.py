@@ -15,7 +15,6 @@ from mwr.batch.rows import Ranker, Row, error_rows
 from mwr.batch.sources import Item
 from mwr.bundle.manifest import MANIFEST
 from mwr.bundle.reader import Bundle
-from mwr.data.video import is_stream
 from mwr.errors import BackendError, ImageError, MWRError, require
 from mwr.files import PathLike
 from mwr.runtime.backends.onnxruntime.package import NO_TELEMETRY
@@ -98,9 +97,9 @@ def rank_on_cluster(
     paths = []
     for item in items:
         if isinstance(item.image, ImageError):
-            yield error_rows(item, item.image)
-        elif is_stream(item.source):
-            yield error_rows(item, ImageError("a video or a camera cannot go with --ray"))
+            yield error_rows(item.source, item.image)
+        elif item.video:
+            yield error_rows(item.source, ImageError("a video or a camera cannot go with --ray"))
         else:
             paths.append(item.source)
     if not paths:

@@ -4,7 +4,7 @@ import csv
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,7 +19,11 @@ _STARTS = {"jsonl": b'{"source": "', "csv": ",".join(FIRST_CSV_COLUMNS).encode()
 @dataclass
 class Done:
     kind: str
-    pictures: Counter[tuple[str, int | None]] = field(default_factory=Counter)
+    inputs: Counter[str] = field(default_factory=Counter)
+    """Those that are finished."""
+    video: tuple[str, int] | None = None
+    """The source and the last frame of a video that the file ends in."""
+    pictures: int = 0
     errors: int = 0
     unfamiliar: int = 0
     columns: tuple[str, ...] = ()
@@ -27,12 +31,25 @@ class Done:
     length: int = 0
     """The bytes that hold every row of those pictures. What follows is part of a picture."""
 
+    def add(self, source: str, frame: int | None) -> None:
+        """A video is finished by its error row, or once another input follows it."""
+        if self.video and (
+            source != self.video[0] or (frame is not None and frame <= self.video[1])
+        ):
+            self.inputs[self.video[0]] += 1
+        self.video = None if frame is None else (source, frame)
+        self.inputs[source] += frame is None
+        self.pictures += 1
+
     def skip(self, items: Iterable[Item]) -> Iterator[Item]:
-        left = self.pictures.copy()
+        left, video = self.inputs.copy(), self.video
         for item in items:
-            key = stored_source(item.source, self.kind), item.frame
+            key = stored_source(item.source, self.kind)
             if left[key]:
                 left[key] -= 1
+            elif video and key == video[0]:
+                yield replace(item, first_frame=video[1] + 1)
+                video = None
             else:
                 yield item
 
@@ -51,7 +68,7 @@ def read_done(path: Path, kind: str, faces: bool) -> Done:
                     raise InputError(f"{path} was begun with{'out' * faces} --faces: do the same")
                 unfamiliar |= str(row.get("unfamiliar")) == "True"
                 if int(row.get("face", 0)) + 1 >= int(row.get("faces", 0)):
-                    done.pictures[row["source"], int(row["frame"]) if "frame" in row else None] += 1
+                    done.add(row["source"], int(row["frame"]) if "frame" in row else None)
                     done.errors += "error" in row
                     done.unfamiliar, unfamiliar = done.unfamiliar + unfamiliar, False
                     done.length = file.tell()

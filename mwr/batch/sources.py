@@ -1,4 +1,4 @@
-"""Files, folders, patterns, videos and cameras, as one stream of pictures."""
+"""Files, folders, patterns, videos and cameras, as one stream of inputs."""
 
 import glob
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mwr.data.images import SUFFIXES, ImageLike, Pixels, images_under, load_image
 from mwr.data.preprocessing import Preprocessing
-from mwr.data.video import is_stream, read_frames
+from mwr.data.video import VIDEO_SUFFIXES, is_address, is_stream, shown_name
 from mwr.errors import ImageError, InputError
 from mwr.files import PathLike
 
@@ -19,7 +19,9 @@ class Item:
     source: str
     image: ImageLike | ImageError
     """An array is RGB."""
-    frame: int | None = None
+    video: bool = False
+    first_frame: int = 0
+    """Where a resumed job goes on in a video."""
 
 
 def expand(inputs: Iterable[PathLike]) -> Iterator[Item]:
@@ -29,42 +31,25 @@ def expand(inputs: Iterable[PathLike]) -> Iterator[Item]:
         try:
             for path in _paths(name):
                 empty = False
-                yield Item(path, path)
+                yield Item(shown_name(path), path, is_stream(path))
         except OSError as error:
-            yield Item(name, ImageError(f"{error.filename}: {error.strerror}"))
+            yield Item(shown_name(name), ImageError(f"{error.filename}: {error.strerror}"))
         else:
             if empty:
-                yield Item(name, ImageError("it holds or matches no image"))
+                yield Item(shown_name(name), ImageError("it holds or matches no image"))
 
 
 def _paths(name: str) -> Iterator[str]:
     if os.path.isdir(name):
         yield from map(str, images_under(Path(name)))
-    elif os.path.lexists(name) or glob.escape(name) == name:
+    elif os.path.lexists(name) or glob.escape(name) == name or is_address(name):
         yield name
     else:
         for match in sorted(glob.iglob(name, recursive=True)):
             if os.path.isdir(match) and "**" not in name:
                 yield from _paths(match)
-            elif Path(match).suffix.lower() in SUFFIXES or is_stream(match):
+            elif Path(match).suffix.lower() in (*SUFFIXES, *VIDEO_SUFFIXES):
                 yield match
-
-
-def with_frames(items: Iterable[Item]) -> Iterator[Item]:
-    """The same items, with each video and camera replaced by its frames."""
-    for item in items:
-        if isinstance(item.image, str) and is_stream(item.image):
-            yield from _frames(item.image)
-        else:
-            yield item
-
-
-def _frames(name: str) -> Iterator[Item]:
-    try:
-        for number, pixels in enumerate(read_frames(name)):
-            yield Item(name, pixels, number)
-    except ImageError as error:
-        yield Item(name, error)
 
 
 def image_paths(inputs: Iterable[PathLike], most: int) -> list[str]:
@@ -73,7 +58,7 @@ def image_paths(inputs: Iterable[PathLike], most: int) -> list[str]:
     for item in islice(expand(inputs), most):
         if isinstance(item.image, ImageError):
             raise InputError(f"{item.source}: {item.image}")
-        paths.append(item.source)
+        paths.append(str(item.image))
     return paths
 
 
@@ -84,7 +69,7 @@ def prepared_images(
     images = []
     for path in image_paths(inputs, most):
         try:
-            images.append(preprocessing(load_image(path)))
+            images.append(preprocessing(load_image(path, bits=preprocessing.bits)))
         except ImageError as error:
             raise ImageError(f"{path}: {error}") from error
     return images

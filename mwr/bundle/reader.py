@@ -1,14 +1,16 @@
 """A bundle on disk: its manifest, and its files, each held to its checksum."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from mwr.bundle.installed import locate
 from mwr.bundle.manifest import BUNDLE_FORMAT, MANIFEST, PRECISIONS, Manifest, Variant
-from mwr.errors import BundleError, InputError, first_line
+from mwr.errors import BundleError, InputError, brief, first_line
 from mwr.files import PathLike, checksum
 from mwr.method.arrays import Arrays
 
@@ -17,8 +19,8 @@ _AGAIN = "copy the bundle again, or export it again"
 
 class Bundle:
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).absolute()
-        self.manifest = _read_manifest(Path(path))
+        folder = locate(path)
+        self.path, self.manifest = folder.absolute(), _read_manifest(folder)
         self._verified: set[str] = set()
 
     def file(self, name: str) -> Path:
@@ -72,8 +74,8 @@ def head_constants(arrays: Arrays, regressor: int) -> Arrays:
 
 def _read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
-    if not folder.exists():
-        raise BundleError(f"the bundle {folder} does not exist")
+    if not os.path.exists(folder):
+        raise BundleError(f"the bundle {brief(str(folder))} does not exist")
     if not path.is_file():
         raise BundleError(f"{folder} is not a bundle, a folder with {MANIFEST}: run mwr export")
     try:

@@ -10,16 +10,29 @@ from typing import Any
 
 import click
 
-from mwr.cli import adapt, bench, build, check, demo, evaluate, export, info, pack, predict, train
+from mwr.cli import (
+    adapt,
+    bench,
+    build,
+    check,
+    demo,
+    evaluate,
+    export,
+    info,
+    pack,
+    predict,
+    serve,
+    train,
+)
 from mwr.data.text import printable
-from mwr.errors import MWRError
+from mwr.errors import MWRError, without_long_words
 from mwr.progress import show_progress
 from mwr.runtime.backends.onnxruntime.package import NO_TELEMETRY
 from mwr.version import __version__
 
 
 def _harmless(message: str) -> str:
-    return "\n".join(map(printable, message.split("\n")))
+    return "\n".join(map(printable, without_long_words(message).split("\n")))
 
 
 class _Messages(logging.Handler):
@@ -70,5 +83,6 @@ def main(ctx: click.Context, verbose: bool) -> None:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-for _module in (train, export, adapt, build, check, predict, evaluate, bench, pack, info, demo):
+_MAKING = (train, export, adapt, build, pack)
+for _module in (*_MAKING, predict, serve, evaluate, bench, check, info, demo):
     main.add_command(_module.command)

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from mwr.bundle.manifest import PRECISIONS
-from mwr.cli.options import detector, device, list_options
+from mwr.cli.options import bits, detector, device, list_options
 
 
 @click.command("export")
@@ -29,6 +29,7 @@ from mwr.cli.options import detector, device, list_options
 @click.option("--intervals", metavar="LIST", help="Unseen images to calibrate intervals on.")
 @click.option("--coverage", default=0.9, show_default=True, help="Of the intervals.")
 @detector
+@bits
 @device
 def command(source: str, out: str, **values: Any) -> None:
     """Turn a run or the authors' checkpoints into a checked bundle."""

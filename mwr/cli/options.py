@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from mwr.bundle.manifest import PRECISIONS
+from mwr.faces.options import MIN_SCORE
 from mwr.runtime.backends.registry import CUDA_LAYERS, backend_names
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -42,7 +43,10 @@ device = click.option(
     "--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Where to run the model."
 )
 detector = click.option(
-    "--detector", metavar="FILE", help="A YuNet model, in place of the one that is downloaded."
+    "--detector", metavar="FILE", help="A YuNet model, in place of the one in mwr-ages."
+)
+bits = click.option(
+    "--bits", type=int, metavar="8..16", help="How many count in 16-bit images that do not say."
 )
 max_batch = click.option(
     "--max-batch", default=64, show_default=True, help="The most images on the device at once."
@@ -62,7 +66,11 @@ model_options = together(
     engine_options,
     threads,
     click.option("--fast-decode", is_flag=True, help="Decode large JPEGs at a reduced size."),
+    bits,
     detector,
+    click.option("--min-score", default=MIN_SCORE, show_default=True, help="Of a face, 0.1 to 1."),
+    click.option("--min-face", default=0, metavar="PIXELS", help="Leave out smaller faces."),
+    click.option("--thorough", is_flag=True, help="Search large photos in tiles, for small faces."),
 )
 list_options = together(
     click.option("--images", metavar="DIR", help="The folder that the list's names start from."),

@@ -12,7 +12,9 @@ from mwr.cli.options import max_batch, model_options, warn_of_unfamiliar
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.option("--faces", is_flag=True, help="Find, align and rank every face.")
 @click.option("--trace", is_flag=True, help="Show each step of the walk.")
-@click.option("--draw", metavar="DIR", help="Write the pictures with their boxes and ranks.")
+@click.option("--every", default=1, metavar="N", help="Rank one frame of a video in this many.")
+@click.option("--summary", is_flag=True, help="Give a row for each track of a face in a video.")
+@click.option("--draw", metavar="DIR|VIDEO", help="Write the pictures with their boxes and ranks.")
 @click.option(
     "--format",
     type=click.Choice(["table", "csv", "jsonl", "parquet"]),
@@ -25,7 +27,7 @@ from mwr.cli.options import max_batch, model_options, warn_of_unfamiliar
 @model_options
 @max_batch
 def command(bundle: str, inputs: tuple[str, ...], out: str | None, **values: Any) -> None:
-    """Rank images. An input is a file, a folder, a pattern, a video or camera:N."""
+    """Rank images. An input is a file, a folder, a pattern, a video, camera:N or rtsp://HOST."""
     from mwr.batch import predict
 
     if not out and values["format"] == "csv" and isinstance(sys.stdout, io.TextIOWrapper):

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from mwr.cli.options import detector, device, list_options, numbers, split_by
+from mwr.cli.options import bits, detector, device, list_options, numbers, split_by
 
 
 @click.command("train")
@@ -41,11 +41,13 @@ from mwr.cli.options import detector, device, list_options, numbers, split_by
 @click.option("--weight-decay", type=float)
 @click.option("--schedule", type=click.Choice(["cosine", "constant"]))
 @click.option("--auxiliary", type=float, help="The weight of a plain regression loss.")
+@click.option("--consistency", type=float, help="How much two views of an image must agree.")
 @click.option("--dropout", type=float, help="Before a head's last layer.")
 @click.option("--augment", type=click.Choice(["none", "flip", "paper", "photo", "scan"]))
 @click.option("--balance", type=float, help="From 0 to 1: how far to even out the ranks' shares.")
 @click.option("--faces", is_flag=True, default=None, help="Train on each image's largest face.")
 @detector
+@bits
 @click.option("--validation", type=float, help="The share that is held out. Default: 0.1.")
 @click.option("--validation-list", metavar="LIST", help="Hold out nothing, and validate on this.")
 @split_by

@@ -2,7 +2,9 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,58 +12,113 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from mwr.errors import ImageError, MissingExtraError, first_line, require
+from mwr.data.decoding import MAX_PIXELS as MAX_PIXELS
+from mwr.data.decoding import check_size, decode, open_image
+from mwr.data.depth import check_bits, eight_bits
+from mwr.errors import ImageError, MissingExtraError, first_line
 
 Pixels = NDArray[np.uint8]
-ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | NDArray[Any]
-
-MAX_PIXELS = 250_000_000
-SUFFIXES = frozenset(
-    [
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".png",
-        ".webp",
-        ".tif",
-        ".tiff",
-        ".bmp",
-        ".gif",
-        ".ppm",
-        ".pgm",
-        ".heic",
-        ".heif",
-        ".avif",
-    ]
+ImageLike = (
+    str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | NDArray[Any]
 )
-# Not all that Pillow knows: some of its readers hand the file to another program.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF")
+"""A path, a `data:` URI, a file's bytes, an open binary file, a PIL image, an array or a tensor."""
 
-# Pillow's own default refuses a 200-megapixel phone photo. A limit that the app set stays.
-if Image.MAX_IMAGE_PIXELS == 1024**3 // 4 // 3:
-    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+SUFFIXES = frozenset(
+    (
+        *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
+        *(".ppm", ".pgm", ".heic", ".heif", ".avif", ".avifs"),
+    )
+)
+_DATA_URI = re.compile(r"data:[\w/+.;=-]*,", re.IGNORECASE)
+_BASE64 = re.compile(r"[\w+/=\s-]{256,}")
 
 
-def load_image(source: ImageLike, bgr: bool = False, at_least: int | None = None) -> Image.Image:
+def load_image(
+    source: ImageLike, bgr: bool = False, at_least: int | None = None, bits: int | None = None
+) -> Image.Image:
     """Read an image as a `Predictor` does: upright 8-bit RGB, with transparency over white.
 
     `bgr` is the channel order of an array. With `at_least`, a large JPEG is decoded at a half,
-    a quarter or an eighth of its size, as long as its sides keep that many pixels.
+    a quarter or an eighth of its size, as long as its sides keep that many pixels. `bits` is how
+    many bits count in a 16-bit image that does not say.
     """
+    check_bits(bits)
+    source = plain_source(source)
     if isinstance(source, np.ndarray):
-        return _as_rgb(_from_array(source, bgr))
-    if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview | Image.Image):
-        raise ImageError(
-            f"expected a path, bytes, a PIL image or a uint8 array, got {type(source).__name__}"
-        )
-    try:
+        return _as_rgb(_from_array(source, bgr, bits))
+    with _causes():
         if isinstance(source, Image.Image):
-            _check_size(*source.size)
-            return _as_rgb(ImageOps.exif_transpose(source))
-        is_path = isinstance(source, str | os.PathLike)
-        with open(source, "rb") if is_path else io.BytesIO(source) as file:  # type: ignore[arg-type]
-            return _decode(file, at_least)
+            check_size(*source.size)
+            return _as_rgb(ImageOps.exif_transpose(source), bits)
+        with _opened(source) as file:
+            return _as_rgb(decode(file, at_least, bits))
+
+
+def image_size(source: ImageLike) -> tuple[int, int]:
+    """The width and height that a plain source is stored with, without decoding it."""
+    if isinstance(source, np.ndarray):
+        return (*source.shape, 1, 1)[1], (*source.shape, 1)[0]
+    if isinstance(source, Image.Image):
+        return source.size
+    with _causes(), _opened(source) as file:
+        return open_image(file).size
+
+
+def is_data_uri(name: str) -> bool:
+    return bool(_DATA_URI.match(name))
+
+
+def plain_source(source: Any) -> Any:
+    """An open file as its bytes, and a tensor on the CPU as an array. The rest stays as it is."""
+    if isinstance(source, np.ndarray | str | bytes):
+        return source
+    if hasattr(source, "__dlpack_device__"):
+        return _from_tensor(source)
+    if isinstance(source, io.TextIOBase):
+        raise ImageError("the file is open as text: open it with 'rb'")
+    if not hasattr(source, "read"):
+        return source
+    try:
+        if hasattr(source, "seekable") and source.seekable():
+            source.seek(0)
+        return source.read()
+    except (OSError, ValueError) as error:
+        raise ImageError(f"the open file cannot be read: {first_line(error)}") from error
+
+
+def _from_tensor(tensor: Any) -> NDArray[Any]:
+    try:
+        array = np.from_dlpack(tensor)
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise ImageError(
+            f"the {type(tensor).__name__} is not a uint8 array on the CPU: {first_line(error)}"
+        ) from error
+    # PyTorch's own images have their channels first.
+    first = array.ndim >= 3 and array.shape[-3] <= 4 < array.shape[-1]
+    return np.moveaxis(array, -3, -1) if first else array
+
+
+def _opened(source: Any) -> IO[bytes]:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return io.BytesIO(source)
+    if not isinstance(source, str | os.PathLike):
+        raise ImageError(
+            "expected a path, bytes, an open file, a PIL image or a uint8 array, "
+            f"got {type(source).__name__}"
+        )
+    if isinstance(source, str) and is_data_uri(source):
+        from urllib.request import urlopen
+
+        return io.BytesIO(urlopen(source).read())
+    if isinstance(source, str) and _BASE64.fullmatch(source) and not os.path.exists(source):
+        raise ImageError("no such file. If it is base64, put 'data:;base64,' in front")
+    return open(source, "rb")
+
+
+@contextmanager
+def _causes() -> Iterator[None]:
+    try:
+        yield
     except ImageError:
         raise
     except MissingExtraError as error:
@@ -72,36 +129,11 @@ def load_image(source: ImageLike, bgr: bool = False, at_least: int | None = None
         raise ImageError(f"the image is past the limit of {MAX_PIXELS:,} pixels") from error
     except Exception as error:  # Pillow's readers raise many types on a damaged file.
         cause = getattr(error, "strerror", None)
-        raise ImageError(cause or f"the image is cut or damaged: {first_line(error)}") from error
+        problem = ImageError(cause or f"the image is cut or damaged: {first_line(error)}")
+        raise problem from (None if cause else error)  # The system's error quotes the whole path.
 
 
-def _decode(file: IO[bytes], at_least: int | None) -> Image.Image:
-    start = file.read(12)
-    if not start:
-        raise ImageError("the file is empty")
-    formats: tuple[str, ...] = _FORMATS
-    if start[4:] == b"ftypavif":
-        formats = ("AVIF",)
-    elif start[4:10] in (b"ftyphe", b"ftypmi", b"ftypms"):
-        require("pillow_heif", "heic").register_heif_opener()
-        formats = ("HEIF",)
-    image = Image.open(file, formats=formats)
-    _check_size(*image.size)
-    if at_least:
-        image.draft(None, (at_least, at_least))
-    image.load()
-    ImageOps.exif_transpose(image, in_place=True)
-    return _as_rgb(image)
-
-
-def _check_size(width: int, height: int) -> None:
-    if not width or not height:
-        raise ImageError(f"the image is empty: {width}x{height} pixels")
-    if width * height > MAX_PIXELS:
-        raise ImageError(f"{width}x{height} is past the limit of {MAX_PIXELS:,} pixels")
-
-
-def _from_array(array: NDArray[Any], bgr: bool) -> Image.Image:
+def _from_array(array: NDArray[Any], bgr: bool, bits: int | None) -> Image.Image:
     if array.dtype not in (np.uint8, np.uint16):
         raise ImageError(f"the array is {array.dtype}: convert it to uint8, from 0 to 255")
     if array.ndim == 2:
@@ -112,22 +144,23 @@ def _from_array(array: NDArray[Any], bgr: bool) -> Image.Image:
                 f"the array {array.shape} is channels-first: transpose it to (H, W, 3)"
             )
         raise ImageError(f"expected an array of shape (H, W, 3), got {array.shape}")
-    _check_size(array.shape[1], array.shape[0])
+    check_size(array.shape[1], array.shape[0])
     if array.dtype == np.uint16:
-        array = (array >> 8).astype(np.uint8)
+        colours, alpha = np.split(array, [3 if array.shape[2] >= 3 else 1], axis=2)
+        array = np.dstack([eight_bits(colours, bits), (alpha >> 8).astype(np.uint8)])
     image = Image.fromarray(array[..., 0] if array.shape[2] == 1 else array)
     if bgr and array.shape[2] >= 3:
-        blue, green, red, *alpha = image.split()
-        image = Image.merge(image.mode, (red, green, blue, *alpha))
+        blue, green, red, *others = image.split()
+        image = Image.merge(image.mode, (red, green, blue, *others))
     return image
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def _as_rgb(image: Image.Image, bits: int | None = None) -> Image.Image:
     if image.mode == "F":
         raise ImageError("the image has floating-point pixels: save it with 8 or 16 bits")
     if image.mode.startswith("I"):
         # Pillow's convert() clips 16-bit grey at 255 and leaves it white.
-        image = _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16), bgr=False)
+        image = _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16), False, bits)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")

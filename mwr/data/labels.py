@@ -77,9 +77,9 @@ class Sample:
         """As the list gives it."""
         return self.rank if self.exact is None else self.exact
 
-    def load(self) -> Image.Image:
+    def load(self, bits: int | None = None) -> Image.Image:
         try:
-            return load_image(self.path)
+            return load_image(self.path, bits=bits)
         except ImageError as error:
             raise ImageError(f"row {self.row}, {self.path}: {error}") from error
 

@@ -1,9 +1,10 @@
 """From an image of any size to the encoder's input."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 from PIL import Image
 
+from mwr.data.depth import check_bits
 from mwr.data.images import Pixels
 
 # Where UTKFace's crops have the eyes, the nose and the mouth corners, as shares of the side.
@@ -31,12 +32,19 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
     """The encoder's graph applies the mean and this itself."""
     face_template: tuple[tuple[float, float], ...] = FACE_TEMPLATE
     """Where an aligned face has its eyes, nose and mouth corners, as shares of the side."""
+    bits: int | None = None
+    """How many bits count in a 16-bit image that does not say."""
 
     def __post_init__(self) -> None:
+        check_bits(self.bits)
         if not 0 < self.size <= self.resize:
             raise ValueError(f"a crop of {self.size} does not fit in {self.resize} pixels")
         if self.filter.upper() not in Image.Resampling.__members__:
             raise ValueError(f"unknown resize filter '{self.filter}'")
+
+    def with_bits(self, bits: int | None) -> "Preprocessing":
+        check_bits(bits)
+        return structs.replace(self, bits=bits or self.bits)
 
     def box(self, image: Image.Image, x: float = 0.5, y: float = 0.5, zoom: float = 1.0) -> Box:
         """The crop in the image's own pixels. `x` and `y` slide it from one edge to the other."""

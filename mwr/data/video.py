@@ -1,46 +1,109 @@
-"""The frames of a video file or of a camera."""
+"""The frames of a video file or of a live source."""
 
 import os
 import re
+import time
 from collections.abc import Iterator
-from typing import cast
+from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import count
 
-from mwr.data.images import Pixels
-from mwr.errors import ImageError
+from PIL import Image
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv")
+from mwr.data.decoding import boxed_format
+from mwr.data.images import SUFFIXES
+from mwr.errors import ImageError, InputError, brief
+
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".divx"),
+    *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".m2t", ".wmv", ".asf", ".flv", ".ogv"),
+    ".mxf",
+)
 _CAMERA = re.compile(r"camera:(\d{1,4})")
 
 
-def is_camera(name: str) -> bool:
-    return bool(_CAMERA.fullmatch(name))
+@dataclass(frozen=True)
+class Frame:
+    number: int
+    time: float
+    """In seconds from the first frame."""
+    image: Image.Image
+
+
+def is_address(name: str) -> bool:
+    return name.lower().startswith(("rtsp://", "rtsps://"))
+
+
+def is_live(name: str) -> bool:
+    return is_address(name) or bool(_CAMERA.fullmatch(name))
+
+
+def shown_name(name: str) -> str:
+    """An input's name for rows and messages: with no password, and with no whole image in it."""
+    if is_address(name):
+        return re.sub(r"(?<=://)[^/]*@", "", name)
+    return name if len(name) <= 200 or os.path.lexists(name) else brief(name)
+
+
+def check_every(every: int) -> None:
+    if not isinstance(every, int) or every < 1:
+        raise InputError(f"every is a whole number of frames from 1, not {every}")
 
 
 def is_stream(name: str) -> bool:
-    return is_camera(name) or name.lower().endswith(VIDEO_SUFFIXES)
+    """By its name, or by its content where the suffix is neither a video's nor an image's."""
+    suffix = os.path.splitext(name)[1].lower()
+    if is_live(name) or suffix in VIDEO_SUFFIXES:
+        return True
+    if suffix in SUFFIXES or not os.path.isfile(name) or not os.access(name, os.R_OK):
+        return False
+    with open(name, "rb") as file:
+        if boxed_format(file.read(64)) or not find_spec("av"):
+            return False
+    from mwr.data.av_reader import holds_video
+
+    return holds_video(name)
 
 
-def read_frames(name: str) -> Iterator[Pixels]:
-    """As RGB. A video that is cut short gives the frames that it has, and then an `ImageError`."""
+def read_frames(name: str, every: int = 1) -> Iterator[Frame]:
+    """A video that is cut short gives the frames that it has, and then an `ImageError`."""
+    if not is_live(name) and not os.path.isfile(name):
+        raise ImageError("No such file or directory")
+    if camera := _CAMERA.fullmatch(name):
+        frames = _by_opencv(int(camera[1]), every)
+    elif is_address(name) or find_spec("av"):
+        from mwr.data.av_reader import read_with_av
+
+        frames = read_with_av(name, every, is_address(name))
+    else:
+        # Absolute, so that OpenCV cannot take the name for a URL.
+        frames = _by_opencv(os.path.abspath(name), every)
+    start = None
+    for number, seconds, image in frames:
+        start = seconds if start is None else start
+        yield Frame(number, round(seconds - start, 6), image)
+
+
+def _by_opencv(source: int | str, every: int) -> Iterator[tuple[int, float, Image.Image]]:
+    """Cameras, and files where the `video` extra is not installed."""
     import cv2
 
-    camera = _CAMERA.fullmatch(name)
-    if not camera and not os.path.isfile(name):
-        raise ImageError("No such file or directory")
-    # Absolute, so that OpenCV cannot take the name for a URL.
-    capture = cv2.VideoCapture(int(camera[1]) if camera else os.path.abspath(name))
+    capture, camera = cv2.VideoCapture(source), isinstance(source, int)
     try:
-        number = 0
-        while (pixels := capture.read()[1]) is not None:
-            yield cast(Pixels, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
-            number += 1
+        for number in count():
+            if (pixels := capture.read()[1]) is None:
+                break
+            seconds = time.monotonic() if camera else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            if number % every == 0:
+                yield number, seconds, Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
+        advice = "mwr-deploy[video] reads more kinds of video, and tells their length exactly"
         if not number:
             raise ImageError(
-                "no such camera, or it is in use" if camera else "not a readable video"
+                "no such camera, or it is in use" if camera else f"not a readable video ({advice})"
             )
         # Some containers only estimate their length.
         promised = capture.get(cv2.CAP_PROP_FRAME_COUNT)
         if number < 0.9 * promised - 2:
-            raise ImageError(f"the video is cut: {number} of {promised:.0f} frames")
+            raise ImageError(f"the video is cut: {number} of {promised:.0f} frames ({advice})")
     finally:
         capture.release()

@@ -95,6 +95,7 @@ def adapt(
     with Predictor(bundle, **predictor) as model:
         used: list[Sample] = []
         features = model.embed(_pictures(model, samples, faces, used))
+        manifest = model.manifest  # With `bits`, if they were given.
         found, references = model.predict_features(features), model.backend.arrays["references"]
     check_enough(len(used), coverage, no_face=len(samples) - len(used))
     trial = _Trial(manifest, found, used, np.array([fold_of[each] for each in used]), coverage)
@@ -126,10 +127,10 @@ def _pictures(
     model: Predictor, samples: Sequence[Sample], faces: bool, used: list[Sample]
 ) -> Iterator[Image.Image]:
     """Each image, or its largest face. `used` gets the sample of each."""
-    finder = model.face_finder() if faces else None
+    finder, preprocessing = model.face_finder() if faces else None, model.manifest.preprocessing
 
     def read(sample: Sample) -> list[Image.Image]:
-        image, preprocessing = sample.load(), model.manifest.preprocessing
+        image = sample.load(preprocessing.bits)
         return [face.crop for face in finder.faces(image, preprocessing)] if finder else [image]
 
     for sample, found in zip(progress(samples, "images"), prefetch(read, samples, 2), strict=True):

@@ -34,7 +34,8 @@ def assemble(
     device: torch.device,
 ) -> list[Agreement]:
     """Write a bundle into `folder`. `held` has the images for its intervals, if it gets any."""
-    check_images(list({s.path: s for each in (*source.references, held) for s in each}.values()))
+    distinct = {sample.path: sample for each in (*source.references, held) for sample in each}
+    check_images(list(distinct.values()), source.config.preprocessing.bits)
     writer = Writer(source, folder, device, selection)
     manifest = writer.write([each for each in PRECISIONS if each in precisions])
     verifier, bundle = Verifier(writer), Bundle(folder)

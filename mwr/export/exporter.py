@@ -11,6 +11,7 @@ from typing import Any
 
 from mwr.bundle.manifest import PRECISIONS
 from mwr.compat import aliases
+from mwr.data.depth import check_bits
 from mwr.data.labels import ListOptions, Sample, list_options, read_list
 from mwr.errors import InputError, require
 from mwr.export.agreement import Agreement
@@ -46,6 +47,7 @@ def export(
     intervals: PathLike | None = None,
     coverage: float = 0.9,
     detector: PathLike | None = None,
+    bits: int | None = None,
     device: str = "auto",
 ) -> list[Agreement]:
     """Turn a run's folder, or the authors' checkpoint, into the bundle `out`.
@@ -65,6 +67,7 @@ def export(
         "seed": seed,
     }
     selection = replace(selection or Selection(), **{k: v for k, v in how.items() if v is not None})
+    check_bits(bits)
     require_exporter()
     from mwr.export.assembly import assemble
     from mwr.export.source import Lists, read_source
@@ -72,7 +75,7 @@ def export(
 
     check_destination(out)
     place = torch_device(device)
-    lists = Lists(references, local_references, options, max_references, selection.seed)
+    lists = Lists(references, local_references, options, max_references, selection.seed, bits)
     with TemporaryDirectory() as crops:
         found = read_source(Path(source), local, encoder, groups, lists, Path(crops), detector)
         held: list[Sample] = []

@@ -19,7 +19,7 @@ _BATCH = 8
 
 
 def prepared(samples: Sequence[Sample], preprocessing: Preprocessing) -> Pixels:
-    return np.stack([preprocessing(sample.load()) for sample in samples])
+    return np.stack([preprocessing(sample.load(preprocessing.bits)) for sample in samples])
 
 
 def graph_features(graph: Path, samples: Sequence[Sample], preprocessing: Preprocessing) -> Array:

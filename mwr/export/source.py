@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from mwr.data.labels import ListOptions, Sample, on_grid, read_list
 from mwr.errors import CheckpointError, InputError
 from mwr.export.crops import Aligner
@@ -29,6 +31,7 @@ class Lists:
     options: ListOptions
     most: int | None
     seed: int
+    bits: int | None
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,8 @@ def read_source(
         if local or groups:
             raise InputError("a run has its own local regressors: leave out --local and --groups")
         run = read_run(path)
-        config, task, options = run.config, run.task, replace(options, classes=run.task.classes)
+        config, task = _with_bits(run.config, lists.bits), run.task
+        options = replace(options, classes=task.classes)
         samples = read_list(references, options) if references else read_list(path / TRAIN_LIST)
         model, validation = load_model(path, run, module), [] if references else _validation(path)
         if run.settings.faces:
@@ -79,6 +83,7 @@ def read_source(
         if module is not None:
             raise InputError("the authors' checkpoints have their own encoders: leave out encoder")
         config, model = read_checkpoints(path, Path(local) if local else None)
+        config = _with_bits(config, lists.bits)
         if not references:
             raise InputError("a checkpoint holds no references: give their list with --references")
         samples = read_list(references, options)
@@ -103,6 +108,10 @@ def read_source(
         "architecture": config.architecture,
     }
     return Source(config, model, task, chosen, windows, validation, provenance, prepare)
+
+
+def _with_bits(config: ModelConfig, bits: int | None) -> ModelConfig:
+    return structs.replace(config, preprocessing=config.preprocessing.with_bits(bits))
 
 
 def _validation(run: Path) -> list[Sample]:

@@ -1,4 +1,5 @@
 from .backends.interface import Setup as Setup
+from .batcher import Batcher as Batcher
 from .building import Built as Built
 from .building import build as build
 from .device_frames import CudaArray as CudaArray
@@ -11,3 +12,4 @@ from .predictor import Images as Images
 from .predictor import Predictor as Predictor
 from .predictor import PredictorOptions as PredictorOptions
 from .predictor import Tensor as Tensor
+from .video import RankedFrame as RankedFrame

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from mwr.data.images import Pixels, load_image
+from mwr.data.images import Pixels, load_image, plain_source
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import ImageError
 from mwr.runtime.device_frames import DeviceArray, DeviceFrame, device_array
@@ -30,6 +30,7 @@ _ON_HOST = (np.ndarray, *_ENCODED, Image.Image, ImageError)
 class Intake:
     frames: Callable[[DeviceArray, bool], list[DeviceFrame]]
     """`Backend.frames`."""
+    bits: int | None = None
 
     def one(self, image: Any, copy: bool = False) -> Any:
         """The image, or its error. With `copy`, later changes to the original do not reach it."""
@@ -37,20 +38,20 @@ class Intake:
             if not isinstance(image, _ON_HOST):
                 if array := device_array(image, batched=False):
                     return self.frames(array, copy)[0]
-                image = _host_array(image)
-            return _copy(image) if copy else image
+                image = plain_source(image)
+            return _copy(image, self.bits) if copy else image
         except ImageError as error:
             return error
 
     def chunks(self, images: Iterable[Any], count: int) -> Iterator[Chunk]:
         """At most `count` images at a time. An array of images stays an array."""
         if not isinstance(images, _IN_MEMORY):
-            if isinstance(images, (*_ENCODED, Image.Image)):
+            if isinstance(images, (*_ENCODED, Image.Image)) or hasattr(images, "read"):
                 raise ImageError("expected a list of images and got one: use predict()")
             if array := device_array(images, batched=True):
                 frames = self.frames(array, False)
                 return (frames[at : at + count] for at in range(0, len(frames), count))
-            images = _host_array(images)
+            images = plain_source(images)
         if isinstance(images, np.ndarray) and images.dtype.kind in "uif":
             if images.ndim != 4:
                 raise ImageError(
@@ -64,19 +65,11 @@ class Intake:
         return iter(lambda: list(islice(taken, count)), [])
 
 
-def _host_array(source: Any) -> Any:
-    """A tensor on the CPU as a NumPy array. Anything else is left as it is."""
-    try:
-        return np.from_dlpack(source) if hasattr(source, "__dlpack_device__") else source
-    except (BufferError, RuntimeError, TypeError) as error:
-        raise ImageError(f"the {type(source).__name__} is not a uint8 array: {error}") from error
-
-
-def _copy(image: Any) -> Any:
+def _copy(image: Any, bits: int | None) -> Any:
     if isinstance(image, np.ndarray):
         return image.copy()
     if isinstance(image, Image.Image):
-        return load_image(image)
+        return load_image(image, bits=bits)
     return bytes(image) if isinstance(image, bytearray | memoryview) else image
 
 
@@ -108,7 +101,7 @@ class Preparer:
     def decode(self, source: Any) -> Image.Image:
         # Twice the target leaves the resize filter its usual work.
         at_least = 2 * self.preprocessing.resize if self.fast_decode else None
-        return load_image(source, self.bgr, at_least)
+        return load_image(source, self.bgr, at_least, self.preprocessing.bits)
 
     def _prepare(self, source: Any) -> Ready:
         size = self.preprocessing.size

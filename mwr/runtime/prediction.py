@@ -55,10 +55,21 @@ class Prediction:
     """For an adapted bundle: the value before its correction."""
     nearest: list[Neighbour] | None = None
     """With a trace: the files and ranks of the nearest references."""
+    score: float | None = None
+    """For a face: how sure the detector is, from 0 to 1."""
+    time: float | None = None
+    """In a video: the seconds from its first frame."""
+    track: int | None = None
+    """For a face in a video: a number that stays with the person."""
+    track_rank: Rank | None = None
+    """The rank of that person from all their frames so far."""
 
     def as_dict(self) -> dict[str, Any]:
         """The fields that apply, ready for JSON."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        found = {name: value for name in _FIELDS if (value := getattr(self, name)) is not None}
+        for name in found.keys() & {"trace", "nearest"}:
+            found[name] = [asdict(each) for each in found[name]]
+        return found
 
 
 _FIELDS = [field.name for field in fields(Prediction)]

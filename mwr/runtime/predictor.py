@@ -8,17 +8,21 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import ArrayLike
 
 from mwr.bundle.reader import Bundle
-from mwr.data.images import ImageLike, Pixels, load_image
+from mwr.data.images import ImageLike, Pixels
+from mwr.data.video import check_every, shown_name
 from mwr.errors import ImageError, InputError, MWRError
+from mwr.faces.options import MIN_SCORE, check_face_options
 from mwr.files import PathLike
 from mwr.method.arrays import Array
 from mwr.runtime.backends.choice import choose_backend
 from mwr.runtime.backends.interface import Batch
 from mwr.runtime.backends.options import MAX_BATCH, RuntimeOptions
 from mwr.runtime.call_guard import CallGuard
+from mwr.runtime.crops import Crop, face_crops
 from mwr.runtime.device_frames import CudaArray, DeviceArray, DeviceFrame, DLPackArray
 from mwr.runtime.feature_batch import FeatureBatch, checked_features
 from mwr.runtime.inputs import Chunk, Intake, Preparer
@@ -26,6 +30,7 @@ from mwr.runtime.machine import usable_cores
 from mwr.runtime.prediction import Prediction, PredictionColumns, concatenate
 from mwr.runtime.prefetch import prefetch
 from mwr.runtime.reporter import Reporter
+from mwr.runtime.video import RankedFrame, rank_video
 
 if TYPE_CHECKING:
     from mwr.faces.detection import FaceFinder
@@ -58,9 +63,17 @@ class PredictorOptions(TypedDict, total=False):
     cuda_layer: str
     """The package through which TensorRT reaches CUDA: `cuda-bindings` or `pycuda`."""
     detector: PathLike | None
-    """A YuNet file for finding faces, in place of the one that is downloaded."""
+    """A YuNet file for finding faces, in place of the one in mwr-ages."""
     fast_decode: bool
     """Decode large JPEGs at a reduced size, which can move a rank a little."""
+    bits: int | None
+    """How many bits count in a 16-bit image that does not say. The default is the bundle's."""
+    min_score: float
+    """Leave out faces of which the detector is less sure than this, from 0.1 to 1."""
+    min_face: int
+    """Leave out faces whose box has a side of fewer pixels."""
+    thorough: bool
+    """Also search a large photo at its full size, in tiles, for small faces."""
 
 
 class Predictor:
@@ -83,16 +96,23 @@ class Predictor:
         cuda_layer: str = "auto",
         detector: PathLike | None = None,
         fast_decode: bool = False,
+        bits: int | None = None,
+        min_score: float = MIN_SCORE,
+        min_face: int = 0,
+        thorough: bool = False,
     ) -> None:
+        check_face_options(min_score, min_face)
         options = RuntimeOptions(
             device, backend, precision, max_batch, threads, cache_dir, cuda_layer
         )
         self.bundle = Bundle(bundle)
-        self.manifest = self.bundle.manifest
+        preprocessing = self.bundle.manifest.preprocessing.with_bits(bits)
+        self.manifest = structs.replace(self.bundle.manifest, preprocessing=preprocessing)
         self.backend = choose_backend(self.bundle, options)
         self.setup, self.max_batch = self.backend.setup, self.backend.max_batch
         self.reporter = Reporter(self.manifest, self.backend.arrays)
-        self._detector, self._fast_decode = detector, fast_decode
+        self._detector, self.fast_decode = detector, fast_decode
+        self._search: Any = {"min_score": min_score, "min_face": min_face, "thorough": thorough}
         self._finder: FaceFinder | None = None
         self._decoders = ThreadPoolExecutor(threads or min(16, usable_cores()), "mwr-decode")
         self._calls = CallGuard()
@@ -105,16 +125,16 @@ class Predictor:
         prepared: bool = False,
         trace: bool = False,
     ) -> Prediction:
-        """Rank a path, encoded bytes, a PIL image or a uint8 array.
+        """Rank one image.
 
         `bgr` is the channel order of an array. `prepared` takes an array that already is the
         encoder's input. `trace` keeps each step of the walk.
         """
-        chunk = [Intake(self._frames).one(image)]
+        chunk = [self._intake.one(image)]
         (result,) = self._rank(self._preparer(bgr, prepared), trace, chunk)
         if isinstance(result, ImageError):
             if isinstance(image, str | os.PathLike):
-                raise ImageError(f"{os.fspath(image)}: {result}") from result
+                raise ImageError(f"{shown_name(os.fspath(image))}: {result}") from result
             raise result
         return result
 
@@ -169,15 +189,28 @@ class Predictor:
         return chain.from_iterable(self._in_flight(rank, images, prepared))
 
     def predict_faces(
-        self, image: ImageLike, *, bgr: bool = False, trace: bool = False
+        self, image: ImageLike | DLPackArray, *, bgr: bool = False, trace: bool = False
     ) -> list[Prediction]:
         """Find, align and rank every face, the largest first. No face gives an empty list."""
         self._calls.check_open()
-        faces = self.face_finder().faces(load_image(image, bgr), self.manifest.preprocessing)
-        predictions = self.predict_batch([face.crop for face in faces], trace=trace)
-        for prediction, face in zip(predictions, faces, strict=True):
-            prediction.box = face.box
-        return predictions
+        crops = face_crops(image, self.face_finder(), self.manifest.preprocessing, bgr)
+        found = self.predict_batch([each.pixels for each in crops], prepared=True, trace=trace)
+        return list(map(Crop.fill, crops, found))
+
+    def predict_video(
+        self, source: PathLike, *, faces: bool = True, every: int = 1, trace: bool = False
+    ) -> Iterator[RankedFrame]:
+        """Rank and follow the faces in a video file, `camera:N` or an `rtsp://` address.
+
+        Without `faces`, each frame is ranked whole. `every` takes one frame in that many. A live
+        source drops frames rather than fall behind. A file that is cut gives the frames that it
+        has, and then raises `ImageError`.
+        """
+        self._calls.check_open()
+        check_every(every)
+        rank = partial(self.predict_batch, prepared=True, trace=trace)
+        finder = self.face_finder() if faces else None
+        return rank_video(os.fspath(source), every, self.manifest, finder, rank)
 
     def embed(self, images: Images, *, bgr: bool = False, prepared: bool = False) -> Array:
         """The features of a list of images, as a float32 array with a row for each.
@@ -231,11 +264,15 @@ class Predictor:
         if self._finder is None:
             from mwr.faces.detection import FaceFinder
 
-            self._finder = FaceFinder(self._detector)
+            self._finder = FaceFinder(self._detector, **self._search)
         return self._finder
 
+    @property
+    def _intake(self) -> Intake:
+        return Intake(self._frames, self.manifest.preprocessing.bits)
+
     def _preparer(self, bgr: bool, prepared: bool) -> Preparer:
-        return Preparer(self.manifest.preprocessing, bgr, prepared, self._fast_decode)
+        return Preparer(self.manifest.preprocessing, bgr, prepared, self.fast_decode)
 
     def _frames(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
         with self._calls:
@@ -244,7 +281,7 @@ class Predictor:
     def _in_flight(self, work: Callable[[Chunk], T], images: Images, prepared: bool) -> Iterator[T]:
         """`work` for each chunk. Several overlap, each on a thread that waits for its own."""
         self._calls.check_open()
-        chunks = Intake(self._frames).chunks(images, self.max_batch)  # type: ignore[arg-type]
+        chunks = self._intake.chunks(images, self.max_batch)  # type: ignore[arg-type]
         first = list(islice(chunks, 2))
         # On a CPU only decoding can overlap with the model.
         if len(first) < 2 or (prepared and self.setup.device == "cpu"):

@@ -21,7 +21,7 @@ def align_samples(
     folder.mkdir(parents=True)
     aligned: list[Sample] = []
     for sample in progress(samples, "aligning faces"):
-        if faces := finder.faces(sample.load(), preprocessing):
+        if faces := finder.faces(sample.load(preprocessing.bits), preprocessing):
             path = folder / f"{len(aligned)}-{sample.path.stem[:60]}.png"
             faces[0].crop.save(path, compress_level=1)
             aligned.append(replace(sample, path=path))

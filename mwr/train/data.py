@@ -78,7 +78,8 @@ class _Images(torch.utils.data.Dataset[tuple[Pixels, int]]):
 
     def __getitem__(self, index: int) -> tuple[Pixels, int]:
         sample, rng = self.samples[index], np.random.default_rng([*self.seed, index])
-        return augment(sample.load(), self.preprocessing, self.kind, rng), sample.rank
+        image = sample.load(self.preprocessing.bits)
+        return augment(image, self.preprocessing, self.kind, rng), sample.rank
 
 
 def batches(
@@ -103,6 +104,6 @@ def batches(
         yield images.to(device, non_blocking=True), ranks.to(device)
 
 
-def check_images(samples: Sequence[Sample]) -> list[int]:
+def check_images(samples: Sequence[Sample], bits: int | None) -> list[int]:
     """Decode every image now, so that none stops the work later. Returns their shorter sides."""
-    return [min(sample.load().size) for sample in progress(samples, "checking images")]
+    return [min(sample.load(bits).size) for sample in progress(samples, "checking images")]

@@ -153,6 +153,9 @@ class Loop:
         size = max(2, min(settings.batch, len(samples) // processes.size))
         steps = max(1, len(samples) // (size * processes.size))
         mine = np.resize(order, steps * size * processes.size)[processes.index :: processes.size]
+        if settings.consistency:
+            # Half of each step's images, each twice. Their augmentation differs.
+            mine = mine.reshape(steps, size)[:, np.arange(size) // 2].ravel()
         loaded = batches_for(self.model.encoders[0])(
             [samples[index] for index in mine],
             self.run.config.preprocessing,

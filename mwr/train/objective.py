@@ -50,8 +50,14 @@ class Objective(nn.Module):
                 triplets.loss(head, features, ranks, self.settings.triplets)
                 for head, triplets in zip(self.heads, self.triplets, strict=True)
             ]
-        plain = (self.regress(features) - ranks).abs().mean() / self.spread
-        return torch.stack(losses).mean() + self.settings.auxiliary * plain
+        estimates = self.regress(features)
+        plain = (estimates - ranks).abs().mean() / self.spread
+        loss = torch.stack(losses).mean() + self.settings.auxiliary * plain
+        if self.settings.consistency:
+            # The loop has put two views of each image side by side. An odd one is left out.
+            apart = estimates[1::2] - estimates[:-1:2]
+            loss = loss + self.settings.consistency * apart.abs().mean() / self.spread
+        return loss
 
     def optimizer(self) -> torch.optim.Optimizer:
         settings = self.settings

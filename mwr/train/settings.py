@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypedDict
 
 from mwr.compat import aliases
+from mwr.data.depth import check_bits
 from mwr.errors import InputError
 from mwr.files import PathLike
 
@@ -81,6 +82,8 @@ class Settings:
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
     list_weights: tuple[float, ...] | None = None
+    bits: int | None = None
+    consistency: float = 0.0
 
     @property
     def lr(self) -> float:
@@ -106,13 +109,15 @@ class Settings:
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} is one of {', '.join(choices)}")
         least = {"size": 16, "hidden": 1, "epochs": 1, "batch": 3, "triplets": 1}
-        zero = ("features", "lr", "head_lr", "weight_decay", "auxiliary", "dropout", "seed")
+        zero = ["features", "lr", "head_lr", "weight_decay", "auxiliary", "dropout", "seed"]
+        zero += ["consistency"]
         for name, bound in {**least, **dict.fromkeys(zero, 0)}.items():
             value = getattr(self, name)
             if value is not None and not value >= bound:
                 raise InputError(f"{name} must be at least {bound}, not {value}")
         if not (0 < self.validation < 1 and self.dropout < 1):
             raise InputError("validation and dropout are shares between 0 and 1")
+        check_bits(self.bits)
         if not 0 <= self.balance <= 1:
             raise InputError(f"balance is from 0 to 1, not {self.balance}")
         if self.crop is not None and not 0.25 <= self.crop <= 1:
@@ -168,6 +173,8 @@ class SettingChanges(TypedDict, total=False):
     mean: Sequence[float] | None
     std: Sequence[float] | None
     list_weights: Sequence[float] | None
+    bits: int | None
+    consistency: float
 
 
 @dataclass(frozen=True)

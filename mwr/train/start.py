@@ -11,6 +11,7 @@ import onnx
 import torch
 from torch import nn
 
+from mwr.bundle.installed import locate
 from mwr.bundle.manifest import is_bundle
 from mwr.bundle.reader import Bundle
 from mwr.data.labels import Sample
@@ -70,7 +71,8 @@ class Start:
         if earlier:
             if self.from_bundle and graph is None:
                 some = samples[:: -(-len(samples) // _IMAGES_FOR_NORMS)]
-                images = np.stack([config.preprocessing(sample.load()) for sample in some])
+                prepare = config.preprocessing
+                images = np.stack([prepare(sample.load(prepare.bits)) for sample in some])
                 for encoder in earlier.encoders:
                     unfold_norms(encoder, torch.from_numpy(images))
             _copy(earlier, model)
@@ -121,7 +123,7 @@ def _fresh(settings: Settings, encoder: nn.Module | Path | None) -> Start:
 
 
 def _from_earlier(settings: Settings, module: nn.Module | None) -> Start:
-    path, crop = Path(settings.init or ""), None
+    path, crop = locate(settings.init or ""), None
     if is_bundle(path):
         if module is not None:
             raise InputError("a bundle has no weights for a module: start from its run instead")
@@ -155,4 +157,5 @@ def _defaults(preprocessing: Preprocessing) -> dict[str, Any]:
         "interpolation": preprocessing.filter,
         "mean": preprocessing.mean,
         "std": preprocessing.std,
+        "bits": preprocessing.bits,
     }

@@ -106,7 +106,8 @@ def _plan(
     settings, defaults, ranks = start.settings, start.defaults, [sample.rank for sample in fit]
     windows = settings.scheme, settings.tau, settings.alpha, settings.groups
     task = make_task(ranks, *windows, classes, units)
-    side = statistics.median(check_images(fit + held))
+    bits = settings.bits or defaults.get("bits")
+    side = statistics.median(check_images(fit + held, bits))
     size = settings.size or defaults["input_size"][-1]
     if not settings.size and not defaults.get("fixed_input_size"):
         size = min(size, max(64, int(side) // 16 * 16))
@@ -120,6 +121,7 @@ def _plan(
         defaults["interpolation"],
         tuple(settings.mean or defaults["mean"]),  # type: ignore[arg-type]
         tuple(settings.std or defaults["std"]),  # type: ignore[arg-type]
+        bits=bits,
     )
     shared = settings.encoders == "shared"
     config = ModelConfig(start.architecture, preprocessing, len(task.spans), shared)

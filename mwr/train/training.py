@@ -8,6 +8,7 @@ from typing import Any
 
 from typing_extensions import Unpack
 
+from mwr.bundle.installed import locate
 from mwr.bundle.manifest import is_bundle
 from mwr.data.labels import ListOptions, list_options
 from mwr.errors import InputError, require
@@ -49,7 +50,8 @@ def train(
         for name, value in changes.items()
         if value is not None
     }
-    if not settings and recipe == "default" and is_bundle(Path(given.get("init") or out)):
+    from_bundle = given.get("init") and is_bundle(locate(given["init"]))
+    if from_bundle and not settings and recipe == "default":
         given = {"rate": _FINE_TUNING_LR} | given
     if encoder is not None and given.keys() & {"backbone", "weights"}:
         raise InputError("--encoder takes the backbone's place: leave out --backbone and --weights")
@@ -69,6 +71,4 @@ def train(
         raise InputError(f"the encoder is an nn.Module or an ONNX file, not {type(own).__name__}")
     from mwr.train.trainer import run_training
 
-    return run_training(
-        lists, Path(out), settings, options, validation_list, detector, device, own
-    )
+    return run_training(lists, Path(out), settings, options, validation_list, detector, device, own)

@@ -95,7 +95,7 @@ def test_a_picture_with_only_some_of_its_faces_is_done_again(tmp_path):
     first = line % ("a", 0) + line % ("a", 1)
     (tmp_path / "out").write_text(first + line % ("b", 0))
     done = read_done(tmp_path / "out", "jsonl", faces=True)
-    assert (dict(done.pictures), done.length) == ({("a", None): 1}, len(first))
+    assert (dict(done.inputs), done.length) == ({"a": 1}, len(first))
 
 
 def test_a_killed_job_loses_and_doubles_nothing(bundle, glasses, tmp_path):

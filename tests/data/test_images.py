@@ -1,3 +1,4 @@
+import base64
 import io
 import struct
 import zlib
@@ -6,8 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mwr import ImageError
+from mwr import ImageError, MWRError, Predictor
 from mwr.data.images import MAX_PIXELS, load_image
+from tests.support import mwr
 
 PIXELS = np.random.default_rng(0).integers(0, 4, (24, 32, 3), np.uint8) * 80
 PICTURE = Image.fromarray(PIXELS)
@@ -111,3 +113,70 @@ def test_bad_images_name_their_cause(source, cause):
 
 def test_a_200_megapixel_photo_is_within_the_limit():
     assert 16320 * 12240 < MAX_PIXELS <= Image.MAX_IMAGE_PIXELS
+
+
+def test_open_files_and_data_uris(tmp_path):
+    content = saved(PICTURE, "PNG")
+    (tmp_path / "a.png").write_bytes(content)
+    just_written = io.BytesIO()
+    just_written.write(content)
+    with open(tmp_path / "a.png", "rb") as file, open(tmp_path / "a.png") as text:
+        uri = "data:image/png;base64," + base64.b64encode(content).decode()
+        for source in (file, file, io.BytesIO(content), just_written, uri):
+            assert np.array_equal(load_image(source), PIXELS)
+        with pytest.raises(ImageError, match="open as text"):
+            load_image(text)
+    with pytest.raises(ImageError, match="closed"):
+        load_image(file)
+
+
+def test_a_tensor_with_its_channels_first_or_last(model, pictures):
+    torch = pytest.importorskip("torch")
+    last = torch.from_numpy(np.stack([np.array(load_image(path)) for path in pictures[::10]]))
+    first = last.permute(0, 3, 1, 2).contiguous()
+    assert np.array_equal(load_image(first[0]), last[0])
+    expected = model.predict_batch(pictures[::10])
+    assert model.predict_batch(first) == model.predict_batch(list(last)) == expected
+    with pytest.raises(ImageError, match="float32"):
+        model.predict(first[0].float())
+
+
+def test_a_generator_may_close_each_file(model, pictures):
+    def files():
+        for path in pictures:
+            with path.open("rb") as file:
+                yield file
+
+    assert list(model.predict_stream(files())) == model.predict_batch(pictures)
+    with pytest.raises(ImageError, match="got one"):
+        model.predict_batch(io.BytesIO(b"an image"))
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes])
+@pytest.mark.parametrize("start", ["", "data:image/png;base64,AAAA", "https://", "data:*"])
+def test_no_message_gives_back_a_long_input(model, bundle, encode, start):
+    text = start + encode(np.random.default_rng(0).bytes(12_000)).decode()
+    for call in (model.predict, lambda text: model.predict_batch([text]), Predictor):
+        with pytest.raises(MWRError) as caught:
+            call(text)
+        assert len(str(caught.value)) < 250
+    assert len(mwr("predict", bundle, text, fails=True).output) < 500
+    assert len(mwr("eval", bundle, text.replace("\n", ""), fails=True).output) < 500
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 1}])
+def test_a_jpeg_may_lack_its_end_marker_and_nothing_more(options):
+    content = saved(PICTURE, "JPEG", **options)
+    for lost in (1, 2):
+        assert load_image(content[:-lost]) == load_image(content)
+    for lost in range(4, 90):
+        with pytest.raises(ImageError, match="cut"):
+            load_image(content[:-lost])
+
+
+@pytest.mark.parametrize("brand", [b"avis", b"mif1"])
+def test_avif_of_other_brands(brand):
+    frames = {"save_all": True, "append_images": [PICTURE]} if brand == b"avis" else {}
+    content = saved(Image.new("RGB", (32, 24), (200, 100, 50)), "AVIF", **frames)
+    image = load_image(content[:8] + brand + content[12:])
+    assert image.getpixel((9, 9)) == pytest.approx((200, 100, 50), abs=4)

@@ -12,7 +12,8 @@ def post_together(model, uploads):
     async def post():
         app = service["make_app"](model)
         client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app")
-        async with app.router.lifespan_context(app), client:
+        async with client:
+            assert (await client.get("/mwr/health")).status_code == 200
             calls = [client.post("/rank", files={"image": content}) for content in uploads]
             return await asyncio.gather(*calls), (await client.get("/counts")).json()
 

@@ -4,7 +4,8 @@ from PIL import Image
 
 from mwr import InputError, Predictor
 from mwr.faces.detection import FaceFinder
-from tests.support import DETECTOR, UTK, json_lines, mwr, needs_data
+from mwr.faces.yunet import YuNet
+from tests.support import DETECTOR, STARTER, UTK, json_lines, mwr, needs_data, portrait, refusal
 
 
 @pytest.fixture
@@ -34,13 +35,13 @@ def test_a_large_photo_is_searched_at_a_bounded_size(bundle, size, monkeypatch):
     corners = [(20 + 200 * column, 20 + 200 * row) for column in range(5) for row in range(4)]
     for corner, face in zip(corners, faces, strict=False):
         image.paste(Image.open(face).resize((100, 100)), corner)
-    searched, detect = [], FaceFinder._detect
+    searched, detect = [], YuNet.detect
 
     def watched(finder, small, *others):
-        searched.append(small.width * small.height)
+        searched.append(small.shape[0] * small.shape[1])
         return detect(finder, small, *others)
 
-    monkeypatch.setattr(FaceFinder, "_detect", watched)
+    monkeypatch.setattr(YuNet, "detect", watched)
     with Predictor(bundle, "cpu", detector=DETECTOR) as model:
         boxes = [each.box for each in model.predict_faces(image)]
     centres = [(x + w / 2, y + h / 2) for x, y, w, h in boxes]
@@ -61,7 +62,6 @@ def test_rows_and_drawings(bundle, party, pictures, tmp_path):
     assert green > red + 80
 
 
-@needs_data
 def test_the_detector_prints_nothing(capfd):
     FaceFinder(DETECTOR)
     assert capfd.readouterr() == ("", "")
@@ -70,3 +70,57 @@ def test_the_detector_prints_nothing(capfd):
 def test_a_foreign_detector(pictures):
     with pytest.raises(InputError, match="not a YuNet model"):
         FaceFinder(pictures[0])
+
+
+@pytest.fixture(scope="module")
+def starter():
+    with Predictor(STARTER, "cpu", detector=DETECTOR) as model:
+        yield model
+
+
+@pytest.mark.parametrize("turn", [1, 2, 3])
+def test_a_turned_photo_has_the_upright_ones_rank_and_a_box_in_its_own_pixels(starter, turn):
+    pixels = np.asarray(portrait())
+    (upright,), (turned,) = (starter.predict_faces(np.rot90(pixels, k)) for k in (0, turn))
+    assert turned.value == pytest.approx(upright.value, abs=1) and turned.score > 0.9
+    x, y, width, height = upright.box
+    mask = np.zeros(pixels.shape[:2])
+    mask[y : y + height, x : x + width] = 1
+    rows, columns = np.rot90(mask, turn).nonzero()
+    expected = columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1
+    assert turned.box == pytest.approx(expected, abs=3)
+
+
+def test_a_sure_face_gets_no_second_look(starter, monkeypatch):
+    turns, detect = [], YuNet.detect
+    monkeypatch.setattr(YuNet, "detect", lambda *given: turns.append(given[2]) or detect(*given))
+    assert starter.predict_faces(portrait())[0].score >= 0.92 and turns == [0, 0]
+
+
+def test_the_least_score_and_size(bundle, tmp_path):
+    photo = Image.new("RGB", (420, 300), "grey")
+    photo.paste(portrait())
+    photo.paste(portrait(70), (300, 100))
+    photo.save(tmp_path / "two.png")
+    command = ("predict", bundle, tmp_path / "two.png", "--faces", "--detector", DETECTOR)
+
+    def boxes(*options):
+        rows = json_lines(mwr(*command, "--format", "jsonl", *options).stdout)
+        return {row["score"]: row["box"] for row in rows if row["faces"]}
+
+    both = boxes()
+    assert len(both) == 2 and list(boxes("--min-face", 50).values()) == list(both.values())[:1]
+    assert list(boxes("--min-score", sum(both) / 2)) == [max(both)]
+    assert "from 0.1 to 1" in refusal(*command, "--min-score", 60)
+    assert "0 pixels or more" in refusal(*command, "--min-face", -1)
+
+
+def test_a_thorough_search_finds_small_faces_once_also_on_a_tiles_edge(bundle):
+    photo, face = Image.new("RGB", (4000, 900), "grey"), portrait(60)
+    # The first tile ends at 1,024 and 768, and the next ones begin at 896 and 640.
+    corners = [(994, 100), (866, 300), (2000, 738), (930, 660), (3940, 0)]
+    for corner in corners:
+        photo.paste(face, corner)
+    with Predictor(bundle, "cpu", detector=DETECTOR, thorough=True) as model:
+        found = sorted(each.box[:2] for each in model.predict_faces(photo))
+    assert found == [pytest.approx((x + 20, y + 13), abs=6) for x, y in sorted(corners)]

@@ -9,7 +9,9 @@ from tests.support import refusal
 def test_a_failed_download_names_the_option(bundle, pictures, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(pictures[0].parent / "none"))
-    assert "--detector FILE" in refusal("predict", bundle, pictures[0], "--faces")
+    monkeypatch.setattr(download, "DETECTORS", "a.group.that.nothing.offers")
+    said = refusal("predict", bundle, pictures[0], "--faces")
+    assert "--detector FILE" in said and "pip install 'mwr-ages @ " in said
 
 
 def test_only_the_expected_file_is_taken_from_the_cache(tmp_path, monkeypatch):

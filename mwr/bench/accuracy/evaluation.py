@@ -88,7 +88,8 @@ def evaluate(
         100 * sum(bool(case.prediction.unfamiliar) for case in cases) / len(cases)
     )
     result["converged"] = 100 * float(np.mean([case.prediction.converged for case in cases]))
-    result |= {"no_face": len(samples) - len(cases)} if faces else {}
+    if faces:
+        result |= {"no_face": len(samples) - len(cases), "detector": model.face_finder().path.name}
     result["stages"] = {name: scored(cases, field) for name, field in stages.items()}
     result["by"] = {}
     for column in by:
@@ -102,7 +103,7 @@ def evaluate(
     result["confusion"] = confusion(*pairs(cases), manifest)
     result["setup"] = asdict(model.setup)
     if report:
-        write_report(Path(report), model.bundle, cases, result)
+        write_report(Path(report), model, cases, result)
     return result
 
 
@@ -110,7 +111,8 @@ def _predictions(
     model: Predictor, samples: Sequence[Sample], faces: bool, trace: bool
 ) -> Iterator[Prediction | None]:
     if faces:
-        for found in prefetch(lambda s: model.predict_faces(s.load(), trace=trace), samples, 2):
+        bits = model.manifest.preprocessing.bits
+        for found in prefetch(lambda s: model.predict_faces(s.load(bits), trace=trace), samples, 2):
             yield found[0] if found else None
         return
     results = model.predict_stream((sample.path for sample in samples), trace=trace)

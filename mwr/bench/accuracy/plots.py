@@ -123,12 +123,12 @@ def walk(case: Case) -> Figure:
     return figure
 
 
-def worst(cases: Sequence[Case]) -> Figure:
+def worst(cases: Sequence[Case], bits: int | None) -> Figure:
     figure, grid = _figure(3, 6, (11, 6.5))
     for axes in grid.flat:
         axes.axis("off")
     for axes, case in zip(grid.flat, sorted(cases, key=lambda c: -abs(c.error)), strict=False):
-        image = case.sample.load()
+        image = case.sample.load(bits)
         image.thumbnail((200, 200))
         axes.imshow(image)
         name = _plain(case.sample.name)

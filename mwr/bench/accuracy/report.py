@@ -7,9 +7,9 @@ from typing import Any
 
 from mwr.bench.accuracy import plots
 from mwr.bench.accuracy.scores import Case
-from mwr.bundle.reader import Bundle
 from mwr.errors import InputError
 from mwr.files import atomic_folder
+from mwr.runtime.predictor import Predictor
 
 _SCORES = "scores.json"
 _PICTURES = ("error-by-rank", "cumulative-score", "steps", "features", "walk", "worst", "confusion")
@@ -24,9 +24,9 @@ def check_folder(folder: Path) -> None:
 
 
 def write_report(
-    folder: Path, bundle: Bundle, cases: Sequence[Case], result: dict[str, Any]
+    folder: Path, model: Predictor, cases: Sequence[Case], result: dict[str, Any]
 ) -> None:
-    manifest = bundle.manifest
+    bundle, manifest = model.bundle, model.manifest
     arrays = bundle.arrays(bundle.manifest.variants[0])
     # The walk that gained most, among those that settled.
     shown = max(
@@ -42,7 +42,7 @@ def write_report(
         plots.by_step(cases, manifest.method),
         plots.feature_space(arrays["references"], arrays["ranks"], manifest, shown),
         plots.walk(shown),
-        plots.worst(cases),
+        plots.worst(cases, manifest.preprocessing.bits),
         plots.confusion(result["confusion"]),
     )
     with atomic_folder(folder) as scratch:

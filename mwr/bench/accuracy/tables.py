@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mwr.data.text import table
+from mwr.data.text import printable, table
 
 _NAMES = {
     "mae": "MAE",
@@ -44,6 +44,7 @@ def evaluation_text(result: dict[str, Any]) -> str:
             "Intervals cover {coverage:.1f}%, and are {interval_width:.1f} wide.".format(**result)
         )
     if "no_face" in result:
+        notes.append(f"The detector is {printable(result['detector'])}.")
         notes.append(f"Images with no face, which are not scored: {result['no_face']}.")
     parts = [_scores(column, own) for column, own in result["by"].items()]
     labels, counts = (result["confusion"][key] for key in ("labels", "counts"))

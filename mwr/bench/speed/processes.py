@@ -28,9 +28,13 @@ _MWR = "import json, sys; from mwr.cli import main; main(json.load(sys.stdin))"
 
 
 def process_costs(
-    bundle: str, files: Sequence[str], counts: Sequence[int], options: Mapping[str, Any]
+    bundle: str,
+    files: Sequence[str],
+    counts: Sequence[int],
+    options: Mapping[str, Any],
+    repeats: int = 3,
 ) -> list[dict[str, Any]]:
-    """The first count runs three times, and gives its median."""
+    """The first count runs `repeats` times, and gives its median."""
     flags = [
         f"--{name.replace('_', '-')}" + f"={value}" * (value is not True)
         for name, value in options.items()
@@ -39,7 +43,7 @@ def process_costs(
     costs: list[dict[str, Any]] = []
     for count in counts:
         arguments = ["predict", *flags, "--", bundle, *islice(cycle(files), count)]
-        runs = sorted((_run(arguments) for _ in range(1 if costs else 3)), key=itemgetter(0))
+        runs = sorted((_run(arguments) for _ in range(1 if costs else repeats)), key=itemgetter(0))
         seconds, megabytes = runs[len(runs) // 2]
         costs.append({"images": count, "seconds": seconds, "peak_host_mb": megabytes})
     return costs

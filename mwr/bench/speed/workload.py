@@ -35,11 +35,11 @@ def make_workload(
     files, arrays = [], []
     # Shuffled, since a slow model meets only the first few, and names often go by rank.
     for index in np.random.default_rng(0).permutation(len(sources)).tolist():
-        source = sources[index]
+        source, copy = sources[index], folder / f"{index}.jpg"
         try:
             if not (isinstance(source, str) and source.lower().endswith((".jpg", ".jpeg"))):
-                load_image(source).save(folder / f"{index}.jpg", quality=92)
-                source = str(folder / f"{index}.jpg")
+                load_image(source, bits=preprocessing.bits).save(copy, quality=92)
+                source = str(copy)
             arrays.append(preprocessing(load_image(source)))
         except ImageError as error:
             raise ImageError(f"{source}: {error}") from error

@@ -1,0 +1,41 @@
+"""Models and detectors that other distributions offer by name, through entry points."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+
+from mwr.errors import BundleError
+from mwr.files import PathLike
+
+MODELS, DETECTORS = "mwr.models", "mwr.detectors"
+STARTER = "ages"
+
+
+def installed(group: str, name: str) -> Path | None:
+    from importlib.metadata import entry_points
+
+    return next((Path(each.load()) for each in entry_points(group=group, name=name)), None)
+
+
+def locate(name: PathLike) -> Path:
+    """A path that exists, or else the installed model of that name, or else the path as it is."""
+    if os.path.exists(name):
+        return Path(name)
+    if path := installed(MODELS, os.fspath(name)):
+        return path
+    if os.fspath(name) == STARTER:
+        raise BundleError(f"the model '{STARTER}' is not installed: {install_line()}")
+    return Path(name)
+
+
+def install_line() -> str:
+    """The command that installs mwr-ages, from where mwr-deploy came if that was git or a clone."""
+    from importlib.metadata import distributions
+
+    records = (each.read_text("direct_url.json") for each in distributions(name="mwr-deploy"))
+    origin = json.loads(next(filter(None, records), "{}"))
+    source = f"git+{origin['url'] if 'vcs_info' in origin else 'REPOSITORY_URL'}"
+    # Older releases of pip need a host in a git URL.
+    source = origin["url"] if "dir_info" in origin else source.replace(":///", "://localhost/")
+    return "pip install " + shlex.quote(f"mwr-ages @ {source}#subdirectory=models")

@@ -1,0 +1,6 @@
+"""A bundle behind a port: the HTTP app, and its page."""
+
+import lazy_loader
+
+# The stub beside this file lists the public names. Each is imported on its first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

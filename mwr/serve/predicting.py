@@ -1,0 +1,73 @@
+"""`POST /predict`: from a request to the rows of `mwr predict`."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import HTTPException, Request
+from starlette.requests import ClientDisconnect
+
+from mwr.batch.rows import Row, error_rows, picture_rows
+from mwr.errors import ImageError, InputError, MWRError, first_line
+from mwr.runtime.batcher import Batcher
+from mwr.runtime.prediction import Prediction
+from mwr.serve.metrics import Metrics
+from mwr.serve.uploads import Uploads
+
+log = logging.getLogger(__name__)
+RETRY = {"Retry-After": "1"}
+
+
+@dataclass(frozen=True)
+class Predicting:
+    batcher: Batcher
+    uploads: Uploads
+    metrics: Metrics
+
+    async def rows(self, request: Request, faces: bool, trace: bool) -> list[Row]:
+        self.batcher.check_room()  # Before the body is read, so that a refusal costs little.
+        async with self.uploads.read(request) as files:
+            names = [name for name, _ in files]
+            futures = self.batcher.submit_all([each for _, each in files], faces=faces, trace=trace)
+            files.clear()
+            results = asyncio.gather(*map(asyncio.wrap_future, futures), return_exceptions=True)
+            # After the body, all that can arrive is word that the client has left.
+            gone = asyncio.ensure_future(request.receive())
+            try:
+                both: list[asyncio.Future[Any]] = [results, gone]
+                await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                gone.cancel()
+                if left := not results.done():
+                    for future in futures:
+                        future.cancel()
+            if left:
+                raise ClientDisconnect
+        rows = [
+            row
+            for name, found in zip(names, results.result(), strict=True)
+            for row in self._rows_of(name, found, faces)
+        ]
+        if all("error" in row for row in rows):
+            several = f"none of the {len(rows)} images can be read. {names[0]}: " * (len(rows) > 1)
+            raise HTTPException(422, several + rows[0]["error"])
+        return rows
+
+    def _rows_of(
+        self, name: str, found: list[Prediction] | BaseException, faces: bool
+    ) -> list[Row]:
+        if isinstance(found, ImageError):
+            self.metrics.errors.labels("image").inc()
+            return error_rows(name, found)
+        if isinstance(found, InputError):
+            raise HTTPException(501, str(found))
+        if isinstance(found, BaseException):
+            log.error(
+                "A request failed: %s",
+                found,
+                exc_info=None if isinstance(found, MWRError) else found,
+            )
+            raise HTTPException(503, f"the backend has failed: {first_line(found)}", RETRY)
+        self.metrics.ranked(found)
+        return picture_rows({"source": name}, found, faces)

@@ -1,0 +1,60 @@
+"""The pictures of a bundle's references, in the folder of `--images`."""
+
+import io
+import logging
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
+
+from mwr.data.images import images_under, load_image
+from mwr.method.units import Rank
+from mwr.runtime.predictor import Predictor
+
+log = logging.getLogger(__name__)
+_SIDE = 192
+
+
+class ReferencePictures:
+    """All are found at the start. A request only chooses among them, and never names a path."""
+
+    def __init__(self, model: Predictor, folder: Path | None) -> None:
+        manifest, self._bits = model.manifest, model.manifest.preprocessing.bits
+        self._paths: dict[tuple[str, Rank], Path] = {}
+        if folder is None:
+            return
+        by_name = defaultdict(list)
+        for path in images_under(folder):
+            by_name[path.name].append(path)
+        wanted = {
+            (reference.file, rank)
+            for regressor in manifest.method.regressors
+            for w in regressor.windows
+            for reference, rank in ((w.lower_reference, w.lower), (w.upper_reference, w.upper))
+        }
+        for file, place in wanted:
+            rank, parts = manifest.units.rank(place), PurePosixPath(file).parts
+            found = by_name[parts[-1]] if parts else []
+            if len(found) > 1:
+                found = [path for path in found if path.parts[-len(parts) :] == parts]
+            if len(found) > 1:
+                # A run keeps only the file's own name, which a folder for each rank can repeat.
+                labels = {str(rank), *map(str.casefold, manifest.classes[place : place + 1])}
+                found = [path for path in found if path.parent.name.casefold() in labels]
+            if len(found) == 1:
+                self._paths[file, rank] = found[0]
+        log.info("%s has %d of the %d references' pictures", folder, len(self), len(wanted))
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def thumbnail(self, file: str, rank: Rank) -> bytes | None:
+        """As a JPEG, which any browser shows, and which has none of the file's metadata."""
+        if (file, rank) not in self._paths:
+            return None
+        image, saved = (
+            load_image(self._paths[file, rank], at_least=_SIDE, bits=self._bits),
+            io.BytesIO(),
+        )
+        image.thumbnail((_SIDE, _SIDE))
+        image.info.clear()
+        image.save(saved, "JPEG", quality=88)
+        return saved.getvalue()

@@ -1,0 +1,75 @@
+"""The images in a request's body, read within bounds and kept in memory only."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import HTTPException, Request
+from python_multipart.exceptions import FormParserError
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from mwr.errors import OverloadedError, brief, first_line
+from mwr.serve.limits import Limits
+
+# All requests together hold at most this many bodies of the greatest size.
+_BODIES = 8
+
+Upload = tuple[str, bytes]
+"""A file's name and its content."""
+
+
+class Uploads:
+    """It is used on the event loop's thread alone."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits, self._held = limits, 0
+
+    @asynccontextmanager
+    async def read(self, request: Request) -> AsyncIterator[list[Upload]]:
+        """The request's bytes count against the bound until the block ends."""
+        self._check_length(int(request.headers.get("content-length", 0)))
+        body = bytearray()
+        try:
+            try:
+                await asyncio.wait_for(self._fill(body, request), self._limits.timeout)
+            except asyncio.TimeoutError:
+                problem = f"the body did not arrive within {self._limits.timeout:g} seconds"
+                raise HTTPException(408, problem, {"Connection": "close"}) from None
+            if request.headers.get("content-type", "").lower().startswith("multipart/"):
+                yield await self._files(request, bytes(body))
+            else:
+                yield [("body", bytes(body))]
+        finally:
+            self._held -= len(body)
+            body.clear()
+
+    async def _fill(self, body: bytearray, request: Request) -> None:
+        async for part in request.stream():
+            self._check_length(len(body) + len(part))
+            if self._held + len(part) > _BODIES * self._limits.max_body:
+                raise OverloadedError("too many large requests are in progress: try again shortly")
+            body += part
+            self._held += len(part)
+
+    def _check_length(self, length: int) -> None:
+        if length > self._limits.max_body:
+            raise HTTPException(413, f"a request has at most {self._limits.max_body:,} bytes")
+
+    async def _files(self, request: Request, body: bytes) -> list[Upload]:
+        async def whole() -> AsyncGenerator[bytes, None]:
+            yield body
+
+        parser = MultiPartParser(request.headers, whole(), max_files=self._limits.max_queue)
+        parser.spool_max_size = self._limits.max_body  # Or a large file would go to disk.
+        try:
+            parts = (await parser.parse()).getlist("file")
+        except (MultiPartException, FormParserError) as error:
+            raise HTTPException(400, f"the form cannot be read: {first_line(error)}") from None
+        files = [each for each in parts if isinstance(each, UploadFile)]
+        if not files or len(files) < len(parts):
+            raise HTTPException(422, "send each image as a file named 'file': -F file=@photo.jpg")
+        # The parser passes over a file that the body's end cuts short.
+        if not body.rstrip().endswith(b"--"):
+            raise HTTPException(400, "the form is cut: it lacks its closing boundary")
+        return [(brief(each.filename or "file"), await each.read()) for each in files]

@@ -1,0 +1,62 @@
+import threading
+from concurrent.futures import wait
+
+import pytest
+from PIL import Image
+
+from mwr import Batcher, ImageError, MWRError, OverloadedError
+from mwr.runtime import batcher as module
+from tests.data.test_images import claiming, saved
+from tests.support import assert_same, held_back, soon
+
+
+def test_images_that_wait_share_a_batch_and_get_their_own_results(model, pictures):
+    sizes = []
+    with Batcher(model, on_batch=sizes.append) as batcher:
+        with held_back(model) as busy:
+            futures = [batcher.submit(pictures[0])]
+            assert busy.wait(10)
+            futures += batcher.submit_all(pictures[1:13])
+            bad = batcher.submit(b"no image")
+            traced = batcher.submit(pictures[20], trace=True)
+            soon(lambda: len(batcher._ready) == 13)
+        assert_same([each.result()[0] for each in futures], model.predict_batch(pictures[:13]))
+        assert traced.result() == [model.predict(pictures[20], trace=True)]
+        assert isinstance(bad.exception(), ImageError)
+    assert sorted(sizes) == [1, 1, 12] and batcher.waiting == 0
+
+
+def test_a_full_queue_refuses_and_recovers_and_closing_finishes_it(model, pictures):
+    batcher = Batcher(model, max_queue=3)
+    with held_back(model):
+        futures = batcher.submit_all(pictures[:2])
+        with pytest.raises(OverloadedError):
+            batcher.submit_all(pictures[:2])
+        assert batcher.submit(pictures[0]).cancel()
+    soon(lambda: not batcher.waiting)
+    futures += batcher.submit_all(pictures[:3])
+    batcher.close()
+    assert all(each.result(0) for each in futures)
+    with pytest.raises(MWRError, match="closed"):
+        batcher.submit(pictures[0])
+
+
+def test_large_pictures_are_decoded_one_at_a_time_and_hold_no_small_one_up(model, monkeypatch):
+    threads, go, crops = set(), threading.Event(), Batcher._crops
+    large, small = (saved(Image.new("L", (side, side)), "PNG") for side in (300, 30))
+
+    def watched(batcher, job):
+        if job.image is large:
+            threads.add(threading.current_thread())
+            go.wait(10)
+        return crops(batcher, job)
+
+    monkeypatch.setattr(module, "_LARGE_PIXELS", 10_000)
+    monkeypatch.setattr(Batcher, "_crops", watched)
+    with Batcher(model) as batcher:
+        futures = batcher.submit_all([large] * 20)
+        assert batcher.submit(small).result(5)
+        go.set()
+        wait(futures)
+        assert "past the limit of 64,000,000" in str(batcher.submit(claiming(9000)).exception())
+    assert len(threads) == 1

@@ -1,0 +1,34 @@
+import socket
+import threading
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import pytest
+import uvicorn
+
+from mwr.serve import create_app
+
+
+@contextmanager
+def running(app):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        try:
+            with httpx.Client(base_url=url, trust_env=False, timeout=30) as client:
+                client.app = app
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture
+def served(monkeypatch):
+    """`served(model, **options)` is a client of a real server on loopback."""
+    monkeypatch.delenv("MWR_API_KEY", raising=False)
+    with ExitStack() as stack:
+        yield lambda *given, **options: stack.enter_context(running(create_app(*given, **options)))
