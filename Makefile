@@ -1,14 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test slow lint demo install
+.PHONY: test slow lint demo install serve
 
 # A process for each core. PyTorch's own threads would only make them wait for each other.
 test: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 8
 
 slow: .venv/dev
-	$(BIN)/pytest -m slow
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow --numprocesses 2 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -21,20 +21,27 @@ demo: .venv/demo
 
 install: .venv/runtime
 
+serve: .venv/runtime
+	$(BIN)/mwr serve ages
+
 # onnxruntime must not land beside an onnxruntime-gpu that is already there.
 CPU = $$($(BIN)/pip show -q onnxruntime-gpu 2>/dev/null && echo gpu || echo cpu)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/runtime: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[$(CPU)]"
+.venv/models: $(wildcard models/*.toml models/mwr_ages/*.py models/ages.mwr/* models/yunet/*) | $(BIN)/pip
+	$(BIN)/pip install --quiet --force-reinstall ./models
 	touch $@
 
-.venv/demo: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[$(CPU),train]"
+.venv/runtime: pyproject.toml | .venv/models
+	$(BIN)/pip install --quiet --editable ".[$(CPU),video,serve]"
 	touch $@
 
-.venv/dev: pyproject.toml | $(BIN)/pip
+.venv/demo: pyproject.toml | .venv/models
+	$(BIN)/pip install --quiet --editable ".[$(CPU),train,video,serve]"
+	touch $@
+
+.venv/dev: pyproject.toml | .venv/models
 	$(BIN)/pip install --quiet --editable ".[$(CPU),dev]"
 	touch $@

@@ -1,6 +1,6 @@
-"""What `mwr adapt` gains and costs for the starter model, and which images it finds unfamiliar.
+"""What `mwr adapt` gains and costs for utkface-mobilenet, and which images it finds unfamiliar.
 
-python benchmarks/adapting.py DATA [THINGS]
+python -m benchmarks.adapting DATA [THINGS]
 
 DATA holds appa-real/, utkface/, fgnet/ and yunet/. THINGS is a folder of pictures with no faces.
 """

@@ -95,7 +95,7 @@ def video(data: Path, old: Path) -> dict[str, Any]:
 
 
 def _photos(data: Path) -> list[Image.Image]:
-    """FG-NET's 55 photos, and 145 of APPA-REAL's crops, each with its edges drawn out to 640x480."""
+    """FG-NET's 55 photos, and 145 of APPA-REAL's crops with their edges drawn out to 640x480."""
     photos = [each.load() for each in read_list(data / "fgnet" / "labels.csv")]
     for sample in read_list(data / "appa-real" / "valid.csv")[: 200 - len(photos)]:
         wide = np.pad(sample.load(), ((120, 184), (200, 264), (0, 0)), "edge")

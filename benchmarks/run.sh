@@ -45,4 +45,4 @@ else
     measure six "$work/six.mwr" --batch 1,64
     measure shared "$work/shared.mwr" --batch 64
 fi
-python benchmarks/table.py
+python -m benchmarks.table

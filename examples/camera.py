@@ -1,6 +1,6 @@
 """Print the age of each face that a camera sees, frame by frame.
 
-python examples/camera.py models/utkface-mobilenet.mwr [CAMERA|VIDEO] [--detector FILE]
+python examples/camera.py ages [CAMERA|VIDEO] [--detector FILE]
 """
 
 import argparse
@@ -30,7 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Rank the faces that a camera sees.")
     parser.add_argument("bundle")
     parser.add_argument("source", nargs="?", default="0", help="A camera's number, or a video.")
-    parser.add_argument("--detector", help="A YuNet file, in place of the download.")
+    parser.add_argument("--detector", help="A YuNet file, in place of the one in mwr-ages.")
     given = parser.parse_args()
     try:
         with Predictor(given.bundle, detector=given.detector) as model, suppress(KeyboardInterrupt):

@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
@@ -79,9 +80,8 @@ def write_video(path, pictures):
 
 def portrait(width=256):
     """A public-domain photo of one face, which matplotlib has as a sample."""
-    from matplotlib.cbook import get_sample_data
-
-    photo = Image.open(get_sample_data("grace_hopper.jpg")).convert("RGB")
+    samples = Path(find_spec("matplotlib").origin).parent / "mpl-data" / "sample_data"
+    photo = Image.open(samples / "grace_hopper.jpg").convert("RGB")
     return photo.resize((width, round(width * photo.height / photo.width)))
 
 

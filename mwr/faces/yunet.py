@@ -72,11 +72,24 @@ def _no_warnings() -> Iterator[None]:
         logs.setLogLevel(before)
 
 
+def _loadable(model: bytes) -> bytes:
+    """OpenCV 4 refuses a graph whose input has named sizes, and runs one with fixed sizes at any.
+
+    So each name, which is field 2 of an ONNX dimension, becomes a number, field 1. The number is
+    padded to the name's length, so nothing else in the file moves, and no ONNX library is needed.
+    """
+    if cv2.getVersionMajor() < 5:
+        for name, size in ((b"batch", 1), (b"height", 64), (b"width", 64)):
+            number = bytes([0x08, 0x80 | size, *[0x80] * (len(name) - 1), 0])
+            model = model.replace(bytes([0x12, len(name)]) + name, number)
+    return model
+
+
 class YuNet:
     """It keeps buffers for its largest input, and plans again whenever the input's size changes."""
 
     def __init__(self, path: Path, min_score: float) -> None:
-        self._lock, model = threading.Lock(), np.fromfile(path, np.uint8)
+        self._lock, model = threading.Lock(), np.frombuffer(_loadable(path.read_bytes()), np.uint8)
         try:
             with _no_warnings():
                 self._net = cv2.FaceDetectorYN.create(
@@ -90,9 +103,9 @@ class YuNet:
         """Look at RGB pixels turned so, within a black margin. Points are in their own frame."""
         turned = np.rot90(pixels, turn)
         height, width = turned.shape[:2]
-        canvas = np.zeros(
-            (*(-(-(n + 2 * margin) // 32) * 32 for n in (height, width)), 3), np.uint8
-        )
+        # Sides are multiples of 32. At 32 itself OpenCV 4 returns nonsense.
+        sides = (max(64, -(-(n + 2 * margin) // 32) * 32) for n in (height, width))
+        canvas = np.zeros((*sides, 3), np.uint8)
         canvas[margin : margin + height, margin : margin + width] = cv2.cvtColor(
             turned, cv2.COLOR_RGB2BGR
         )

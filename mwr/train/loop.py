@@ -58,7 +58,8 @@ class Loop:
     processes: DistributedContext
     tracer: EncoderTracer | None = None
     """For a module of the user's, which the run keeps as ONNX too."""
-    from_bundle: bool = False
+    trained_before: bool = False
+    """Whether the encoder comes from a run or a bundle."""
 
     def __post_init__(self) -> None:
         self.validator = Validator(
@@ -101,7 +102,7 @@ class Loop:
         layout = torch.contiguous_format if plain_memory else torch.channels_last
         model.to(processes.device, memory_format=layout)  # type: ignore[call-overload]
         objective = Objective(run, model, trained, ranks).to(processes.device)
-        if (self.from_bundle or done) and name != self._saved_encoder:
+        if (self.trained_before or done) and name != self._saved_encoder:
             self._fit_plain(objective)
         optimizer = objective.optimizer()
         scaler = torch.GradScaler(

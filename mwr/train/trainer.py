@@ -87,7 +87,7 @@ def run_training(
                 *(chosen.backbone, chosen.size, processes.device, len(fit), len(held)),
                 *(chosen.epochs, chosen.batch),
             )
-        return Loop(run, folder, model, fit, held, processes, tracer, start.from_bundle).fit()
+        return Loop(run, folder, model, fit, held, processes, tracer, bool(start.earlier)).fit()
 
 
 def _aligned(path: Path, units: Units) -> list[Sample]:

@@ -46,7 +46,15 @@ def test_a_cut_or_missing_file(copy, pictures, name):
         ),
         (lambda m: m.update(units={"values": [1, 2]}), "units do not match"),
         (lambda m: m.update(units={"values": [0] * 10}), "must rise"),
-        (lambda m: m.update(units={"values": [*range(10)]}, format_version=1), "need format 2"),
+        (lambda m: m.update(format_version=1), "averaged circles need format 2"),
+        (
+            lambda m: m.update(
+                format_version=1,
+                units={"values": [*range(10)]},
+                method=m["method"] | {"average_circles": False},
+            ),
+            "need format 2",
+        ),
         (lambda m: m["method"]["regressors"][1]["windows"][0].update(x=1), "unknown field `x`"),
         (lambda m: m["preprocessing"].update(crop=0.5), "unknown field `crop`"),
         (lambda m: m["preprocessing"].update(resize=8), "does not fit in 8 pixels"),

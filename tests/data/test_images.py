@@ -156,7 +156,8 @@ def test_a_generator_may_close_each_file(model, pictures):
 @pytest.mark.parametrize("start", ["", "data:image/png;base64,AAAA", "https://", "data:*"])
 def test_no_message_gives_back_a_long_input(model, bundle, encode, start):
     text = start + encode(np.random.default_rng(0).bytes(12_000)).decode()
-    for call in (model.predict, lambda text: model.predict_batch([text]), Predictor):
+    calls = [model.predict, lambda text: model.predict_batch([text]), Predictor]
+    for call in [*calls, lambda text: Predictor(bundle, precision=text.replace("\n", ""))]:
         with pytest.raises(MWRError) as caught:
             call(text)
         assert len(str(caught.value)) < 250

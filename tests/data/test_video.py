@@ -6,7 +6,7 @@ import pytest
 from mwr import ImageError
 from mwr.data import video
 from mwr.data.video import is_stream, read_frames, shown_name
-from tests.clips import trim, write_clip
+from tests.clips import av, trim, write_clip
 
 # Each frame's brightness tells its number. The noise makes frames large, so a cut loses some.
 NOISE = np.random.default_rng(0).integers(0, 30, (40, 96, 128, 1), np.uint8).repeat(3, axis=3)
@@ -59,6 +59,8 @@ def test_a_variable_frame_rate_and_skipped_frames(tmp_path, name):
 
 @pytest.mark.parametrize("degrees", [90, -90, 180])
 def test_a_phones_rotation_flag(tmp_path, degrees):
+    if not hasattr(av.VideoStream, "set_display_rotation"):
+        pytest.skip("this release of PyAV reads the flag, and cannot write it")
     upright = np.zeros((64, 32, 3), np.uint8)
     upright[:16, :16] = 255
     stored = np.rot90(upright, -degrees // 90).copy()

@@ -3,6 +3,7 @@ import runpy
 
 import pytest
 
+from benchmarks.table import TABLES
 from mwr.cli import main
 from tests.support import ROOT
 
@@ -14,8 +15,8 @@ def text_of(page):
 
 
 def test_the_figures_shown_are_those_that_were_measured():
-    for page, table in runpy.run_path(str(ROOT / "benchmarks" / "table.py"))["TABLES"]:
-        assert table() in text_of(ROOT / page), "run benchmarks/table.py"
+    for page, table in TABLES:
+        assert table() in text_of(ROOT / page), "run python -m benchmarks.table"
 
 
 def test_the_reference_follows_the_docstrings():

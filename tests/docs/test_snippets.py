@@ -14,24 +14,24 @@ import pytest
 from matplotlib.cbook import get_sample_data
 from PIL import Image
 
-from mwr.demo.glasses import write_glasses
 from tests.docs.test_pages import PAGES, text_of
-from tests.support import DETECTOR, ROOT, needs_data, run, write_video
+from tests.support import ROOT, needs_data, run, write_video
 from tests.train.test_start import pooling_graph
 
 SHELL = r"""
 set -euo pipefail
-# The options that come last win. Training is cut short, and the detector is not downloaded.
+# The options that come last win. Training is cut short.
 mwr() {
     local more=()
     [[ $1 == train ]] && more=(--epochs 1)
     [[ $1 == bench ]] && more=(--seconds 0.1 --no-compile)
-    [[ $* == *--faces* ]] && more+=(--detector yunet.onnx)
+    [[ $1 == serve ]] && exec mwr "$@"
     command mwr "$@" "${more[@]}"
 }
-# These would change the environment of the tests, or start them again. CI runs them itself.
+# These would change the environment of the tests, start them again, or never end.
 pip() { command pip "$@" --dry-run --quiet; }
-make() { if [[ $1 == @(lint|test|slow) ]]; then command make -n "$@"; else command make "$@"; fi; }
+make() { if [[ $1 == demo ]]; then command make "$@"; else command make -n "$@"; fi; }
+REPO=file://localhost$PWD
 """
 # A Ray cluster that keeps to this machine.
 ON_RAY = """
@@ -69,32 +69,27 @@ def readers_files(tmp_path_factory, glasses, authors):
     (folder / ".git").symlink_to(ROOT / ".git")
     (folder / ".venv").mkdir()
     (folder / ".venv" / "bin").symlink_to(Path(sys.executable).parent)
-    for installed in ("runtime", "demo", "dev"):
+    for installed in ("models", "runtime", "demo", "dev"):
         (folder / ".venv" / installed).touch()
 
     photo = Image.open(get_sample_data("grace_hopper.jpg"))
     photo.save(folder / "photo.jpg")
     photo.crop((150, 110, 380, 340)).save(folder / "face.jpg")
     write_video(folder / "clip.avi", [folder / "photo.jpg"] * 3)
-    shutil.copy(DETECTOR, folder / "yunet.onnx")
     shutil.copytree(glasses / "few" / "4", folder / "crops")
     shutil.copytree(authors, folder / "photos", ignore=shutil.ignore_patterns("*.pth", "*.csv"))
     shutil.copy(folder / "face.jpg", folder / "photos")
     for name in ("global.pth", "local.pth", "references.csv"):
         shutil.copy(authors / name, folder)
-    (folder / "fgnet").mkdir()
-    (folder / "fgnet" / "labels.csv").write_text("filename,age\n../photo.jpg,78\n")
 
     ages = "".join(f"photos/{age}-0.png,{age}\n" for age in range(21, 61))
     (folder / "own.csv").write_text("filename,age\n" + ages)
     pooling_graph(folder / "encoder.onnx")
-    write_glasses(folder / "many", 50, seed=9)
     for images, names in {
         glasses / "train": ["train.csv"],
         glasses / "few": ["UTK_train_coral.csv"],
         glasses / "held": ["held-out.csv"],
-        glasses / "test": ["test.csv", "all-ages-test.csv", "UTK_test_coral.csv"],
-        folder / "many": ["all-ages-train.csv"],
+        glasses / "test": ["test.csv", "UTK_test_coral.csv"],
     }.items():
         rows = [f"{path},{path.parent.name},f,other\n" for path in sorted(images.glob("*/*.png"))]
         for name in names:

@@ -17,6 +17,8 @@ def test_a_failed_download_names_the_option(bundle, pictures, monkeypatch):
 def test_only_the_expected_file_is_taken_from_the_cache(tmp_path, monkeypatch):
     folder = tmp_path / f"models--{download.REPOSITORY.replace('/', '--')}"
     (folder / "snapshots" / "main").mkdir(parents=True)
+    (folder / "refs").mkdir()
+    (folder / "refs" / "main").write_text("main")
     (path := folder / "snapshots" / "main" / download.FILE).write_bytes(b"another model")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))

@@ -8,9 +8,9 @@ from tests.support import DATA, ROOT, UTK, run
 OFFICIAL = DATA / "official"
 
 
-def environment(folder, requirement):
+def environment(folder, *requirements):
     run(sys.executable, "-m", "venv", folder)
-    run(folder / "bin" / "pip", "install", "--quiet", requirement)
+    run(folder / "bin" / "pip", "install", "--quiet", *requirements)
     return folder / "bin"
 
 

@@ -1,19 +1,24 @@
 """The distribution, outside the checkout and with no PyTorch."""
 
 import json
+import os
+import re
+import shlex
 import subprocess
 import zipfile
 
 import pytest
 
 from tests.full.conftest import environment
-from tests.support import ROOT, STARTER, json_lines, run
+from tests.support import ROOT, json_lines, portrait, run
 
 pytestmark = pytest.mark.slow
 
 
-def test_the_wheel_is_typed(wheel):
-    assert {"mwr/py.typed", "mwr/__init__.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
+def test_the_wheel_has_its_types_and_its_page_and_no_model(wheel):
+    names = set(zipfile.ZipFile(wheel).namelist())
+    assert {"mwr/py.typed", "mwr/__init__.pyi", "mwr/serve/page/index.html"} <= names
+    assert wheel.stat().st_size < 1_000_000
 
 
 def test_the_runtimes_commands(light, bundle, model, glasses, pictures):
@@ -45,10 +50,19 @@ def test_a_missing_extra_is_named_in_one_line(light, tmp_path, command):
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
-def test_an_install_from_a_git_url(pictures, tmp_path):
+def test_the_readmes_install_line_outside_the_clone(tmp_path):
     url = ROOT.as_uri().replace("file://", "file://localhost")  # Older pips need a host.
-    programs = environment(tmp_path / "venv", f"mwr-deploy[cpu] @ git+{url}")
-    lines = run(
-        programs / "mwr", "predict", STARTER, pictures[0], "--format", "jsonl", cwd=tmp_path
-    )
-    assert 1 <= json_lines(lines.stdout)[0]["rank"] <= 116
+    line = re.search(r"(?m)^pip install (.*)", (ROOT / "README.md").read_text())[1]
+    programs = environment(tmp_path / "venv", *shlex.split(line.replace("$REPO", url)))
+    portrait().save(tmp_path / "photo.jpg")
+    command = (programs / "mwr", "predict", "ages", "--faces", "photo.jpg", "--format", "jsonl")
+    offline = {"cwd": tmp_path, "env": os.environ | {"HF_HUB_OFFLINE": "1"}}
+    (row,) = json_lines(run(*command, **offline).stdout)
+    assert row["rank"] == pytest.approx(78, abs=12)
+    code = "import mwr; print(mwr.serve.create_app('ages').url_path_for('page'))"
+    assert run(programs / "python", "-c", code, **offline).stdout.startswith("/")
+
+    run(programs / "pip", "uninstall", "--yes", "mwr-ages")
+    said = subprocess.run(command, capture_output=True, text=True, **offline).stderr
+    run(programs / "pip", *shlex.split(said.partition("not installed: pip ")[2]))
+    assert json_lines(run(*command, **offline).stdout) == [row]

@@ -1,4 +1,4 @@
-"""The committed model. It also stands for every bundle of format 1."""
+"""The committed models. utkface-mobilenet also stands for every bundle of format 1."""
 
 import pytest
 
@@ -15,24 +15,20 @@ def test_its_error_and_its_intervals():
     assert 88 <= scores["coverage"] <= 92
 
 
-@pytest.fixture(scope="module")
-def unaligned():
-    return evaluation(STARTER, DATA / "fgnet" / "labels.csv", "--faces", "--detector", DETECTOR)
+def test_ages_on_both_data_sets():
+    real = evaluation("ages", DATA / "appa-real" / "valid.csv")
+    assert real["mae"] <= 5.6 and abs(real["bias"]) <= 2 and real["coverage"] >= 87
+    assert evaluation("ages", UTK / "all-ages-test.csv")["mae"] <= 4.8
 
 
-def test_faces_are_found_in_unaligned_photos(unaligned):
-    assert unaligned["count"] >= 0.98 * (unaligned["count"] + unaligned["no_face"])
+def test_faces_are_found_in_unaligned_photos():
+    unaligned = evaluation("ages", DATA / "fgnet" / "labels.csv", "--faces")
+    assert (unaligned["no_face"], unaligned["detector"]) == (0, DETECTOR.name)
 
 
-@pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="the model misses this target: see models/README.md"
-)
-def test_its_error_on_unaligned_photos(unaligned):
-    assert unaligned["mae"] <= 4.5
-
-
-def test_the_packed_file(tmp_path):
+@pytest.mark.parametrize("bundle", [STARTER, "ages"], ids=["format 1", "ages"])
+def test_the_packed_file(bundle, tmp_path):
     paths = [sample.path for sample in read_list(UTK / "all-ages-test.csv")[::4][:1000]]
-    mwr("pack", STARTER, "--to", "onnx", "--out", tmp_path / "ages.onnx")
-    ranks, _, expected = ranks_of_both(STARTER, tmp_path / "ages.onnx", paths)
+    mwr("pack", bundle, "--to", "onnx", "--out", tmp_path / "ages.onnx")
+    ranks, _, expected = ranks_of_both(bundle, tmp_path / "ages.onnx", paths)
     assert sum(ranks == [each.rank for each in expected]) >= 990

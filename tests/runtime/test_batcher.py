@@ -60,3 +60,13 @@ def test_large_pictures_are_decoded_one_at_a_time_and_hold_no_small_one_up(model
         wait(futures)
         assert "past the limit of 64,000,000" in str(batcher.submit(claiming(9000)).exception())
     assert len(threads) == 1
+
+
+def test_decoding_waits_while_the_model_is_behind(model, pictures, monkeypatch):
+    backlog, take = [], Batcher._next_jobs
+    monkeypatch.setattr(Batcher, "_next_jobs", lambda b: backlog.append(len(b._ready)) or take(b))
+    with Batcher(model) as batcher, held_back(model):
+        batcher.submit_all(pictures * 3)
+        soon(lambda: len(batcher._ready) >= 4 * model.max_batch)
+        wait(batcher.submit_all([b"behind all others"]), timeout=0.5)
+    assert max(backlog) == 4 * model.max_batch

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from mwr import Predictor
 from mwr.data.labels import read_list
 from mwr.data.splitting import split
-from mwr.train import train
+from mwr.train import loop, train
 from mwr.train.loop import Loop
 from mwr.train.run import read_run
 from tests.conftest import SMALL
@@ -198,3 +198,24 @@ def test_the_function_takes_paths_and_numpys_numbers(trained, glasses, tmp_path)
     rows = train(glasses / "few", tmp_path / "run", init=trained, epochs=1, lr=np.float64(1e-4))
     settings = read_run(tmp_path / "run").settings
     assert (len(rows), settings.init, settings.lr) == (1, str(trained), 1e-4)
+
+
+def test_several_lists_with_weights_and_two_views_of_each_image(glasses, tmp_path, monkeypatch):
+    steps, load = [], loop.batches_for
+
+    def watched(encoder):
+        return lambda samples, *more: steps.append(samples) or load(encoder)(samples, *more)
+
+    monkeypatch.setattr(loop, "batches_for", watched)
+    lists = (glasses / "train", glasses / "few", "--validation-list", glasses / "test")
+    command = ("train", *lists, *SMALL, "--epochs", 1, "--batch", 16)
+    assert "1 numbers for 2 lists" in refusal(*command, "--out", tmp_path, "--list-weights", 1)
+    assert "above 0" in refusal(*command, "--out", tmp_path, "--list-weights", "1,0")
+    for weight in (0.001, 10):
+        mwr(
+            *command, "--out", tmp_path / str(weight), "--list-weights=1,3", "--consistency", weight
+        )
+    assert steps[0] == steps[1] and steps[0][0::2] == steps[0][1::2]
+    assert np.mean(["few" in each.path.parts for each in steps[0]]) == pytest.approx(0.75, abs=0.1)
+    assert metrics(tmp_path / "10")[0]["loss"] > metrics(tmp_path / "0.001")[0]["loss"] + 0.05
+    assert read_run(tmp_path / "10").task.average_circles

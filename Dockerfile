@@ -1,0 +1,12 @@
+# `mwr serve` on a CPU, with the model `ages`. Untried: it has not been built.
+FROM python:3.12-slim
+
+COPY . /source
+RUN pip install --no-cache-dir "/source[cpu,serve,heic]" /source/models && useradd --create-home mwr
+USER mwr
+WORKDIR /home/mwr
+
+EXPOSE 8000
+HEALTHCHECK --start-period=30s CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/health')"]
+ENTRYPOINT ["mwr", "serve", "--host", "0.0.0.0"]
+CMD ["ages"]

@@ -1,0 +1,6 @@
+"""The files that mwr-deploy finds through this distribution's entry points."""
+
+from pathlib import Path
+
+AGES = Path(__file__).parent / "ages.mwr"
+YUNET = Path(__file__).parent / "yunet" / "yunet_n_dynamic.onnx"
