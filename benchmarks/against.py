@@ -15,5 +15,5 @@ def checkout(commit: str, folder: Path) -> Path:
 
 
 def importing(tree: Path) -> dict[str, str]:
-    """The environment of a process that takes `mwr` from that folder."""
-    return os.environ | {"PYTHONPATH": str(tree)}
+    """The environment of a process that takes `mwr` from that folder, and caches its bytecode."""
+    return os.environ | {"PYTHONPATH": str(tree), "PYTHONDONTWRITEBYTECODE": ""}

@@ -47,9 +47,9 @@ def _predict(tree: Path, inputs: Sequence[Path], bundle: Path = OLD_STARTER) -> 
 
 
 def _in_turns(
-    old: Path, inputs: Sequence[Path], key: str, **now: Any
+    old: Path, inputs: Sequence[Path], key: str, rounds: int = ROUNDS, **now: Any
 ) -> tuple[dict[str, Any], Any]:
-    runs = [(_predict(old, inputs), _predict(ROOT, inputs, **now)) for _ in range(ROUNDS)]
+    runs = [(_predict(old, inputs), _predict(ROOT, inputs, **now)) for _ in range(rounds)]
     before, after = (statistics.median(run[side][key] for run in runs) for side in (0, 1))
     return {"before": before, "now": after}, [run["rows"] for run in runs[0]]
 
@@ -138,9 +138,10 @@ def processes(data: Path, old: Path) -> dict[str, Any]:
     photo = data / "fgnet" / "001A28.JPG"
     mwr.load_image(photo).resize((3000, 4000)).save(large := old / "large.jpg", quality=92)
     crops = [str(each) for each in islice((data / "appa-real" / "valid").iterdir(), 1000)]
-    _predict(old, [photo])  # It caches its bytecode.
+    for tree in (old, ROOT):
+        _predict(tree, [photo])  # It caches its bytecode.
     return {
-        "one_photo_seconds": _in_turns(old, [photo], "seconds", bundle=AGES)[0],
+        "one_photo_seconds": _in_turns(old, [photo], "seconds", 21, bundle=AGES)[0],
         "crops": process_costs(str(AGES), crops, [1, 100, 1000], {"device": "cpu"}),
         "photo": process_costs(str(AGES), [str(photo)], [1], FACES),
         "large": process_costs(str(AGES), [str(large)], [1, 10], FACES),

@@ -24,7 +24,7 @@ LISTS = {
     "fgnet": "fgnet/labels.csv",
 }
 BANDS = ((0, 12), (13, 17), (18, 29), (30, 44), (45, 59), (60, 116))
-MIRRORED = 1500
+MIRRORED, LOADS = 1500, 6
 
 
 def scores(samples: list[Sample], found: list[mwr.Prediction]) -> dict[str, Any]:
@@ -69,6 +69,22 @@ def card(model: mwr.Predictor, samples: list[Sample], faces: bool) -> dict[str, 
     }
 
 
+def speeds(samples: list[Sample]) -> dict[str, float]:
+    """Two loads of one bundle can differ by several per cent, so each is loaded a few times."""
+    loads = {
+        (p.stem, n): mwr.Predictor(p, "cpu") for n in range(LOADS) for p in (AGES, OLD_STARTER)
+    }
+    arrays = [loads["ages", 0].manifest.preprocessing(sample.load()) for sample in samples]
+    contenders = {
+        key: one_by_one(lambda n, model=model: model.predict(arrays[n], prepared=True))  # type: ignore[misc]
+        for key, model in loads.items()
+    }
+    timings = race(contenders, len(arrays), seconds=0, rounds=20)
+    return {
+        name: float(np.mean([timings[name, n].fps(1) for n in range(LOADS)])) for name, _ in loads
+    }
+
+
 def measure(data: Path) -> dict[str, Any]:
     models = {p.stem: mwr.Predictor(p, "cpu", detector=DETECTOR) for p in (AGES, OLD_STARTER)}
     lists = {name: read_list(data / path) for name, path in LISTS.items()}
@@ -76,13 +92,7 @@ def measure(data: Path) -> dict[str, Any]:
         name: {key: card(model, samples, key == "fgnet") for key, samples in lists.items()}
         for name, model in models.items()
     }
-    arrays = [models["ages"].manifest.preprocessing(s.load()) for s in lists["appa-real"][:20]]
-    contenders = {
-        name: one_by_one(lambda n, model=model: model.predict(arrays[n], prepared=True))  # type: ignore[misc]
-        for name, model in models.items()
-    }
-    timings = race(contenders, len(arrays), seconds=0, rounds=100)
-    fps = {name: timing.fps(1) for name, timing in timings.items()}
+    fps = speeds(lists["appa-real"][:20])
     return result | {"fps": fps, "setup": str(models["ages"].setup), "detector": DETECTOR.name}
 
 

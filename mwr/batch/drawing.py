@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from mwr.data.video import VIDEO_SUFFIXES
 from mwr.errors import InputError, require
@@ -36,6 +36,8 @@ def caption(prediction: Prediction, classes: Sequence[str] = ()) -> str:
 def draw(
     image: Image.Image, predictions: Sequence[Prediction], classes: Sequence[str] = ()
 ) -> Image.Image:
+    from PIL import ImageDraw, ImageFont
+
     image = image.copy()
     pen = ImageDraw.Draw(image)
     for prediction in predictions:

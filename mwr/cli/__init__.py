@@ -1,5 +1,7 @@
 """The `mwr` command. Each subcommand imports its work only when it runs."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -75,6 +77,8 @@ def main(ctx: click.Context, verbose: bool) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file's name can hold any character, and a pipe on Windows cannot.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Or Python's last garbage collections take a tenth of a short command's time.
+    atexit.register(gc.freeze)
     os.environ.setdefault(NO_TELEMETRY, "1")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")

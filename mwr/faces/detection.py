@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 
@@ -64,7 +65,12 @@ class FaceFinder:
         if not os.path.isfile(self.path):
             raise InputError(f"the detector {brief(str(self.path))} does not exist")
         self._min_score, self._min_face, self._thorough = min_score, min_face, thorough
-        self._wide, self._close = self._load(), self._load()
+        self._wide = self._load()
+
+    @cached_property
+    def _close(self) -> YuNet:
+        """Another one, so that close looks never make the first plan for a new size."""
+        return self._load()
 
     def _load(self) -> YuNet:
         # A strict limit applies only at the end, so that it cannot change which way is up.

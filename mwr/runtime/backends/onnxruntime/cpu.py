@@ -1,6 +1,7 @@
 """ONNX Runtime on the CPU."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -82,14 +83,17 @@ class CpuBackend(HostBackend):
         plain_graphs: bool = False,
     ) -> None:
         versions = {"onnxruntime": import_onnxruntime().__version__}
-        super().__init__("onnxruntime", versions, bundle, variant, options)
-        self.plain_graphs = plain_graphs
+        # ONNX Runtime loads an encoder on one core, so the rest is loaded beside it.
+        with ThreadPoolExecutor(1) as pool:
+            files = map(bundle.file, variant.encoders)
+            encoders = pool.submit(lambda: [cpu_session(each, options.threads) for each in files])
+            super().__init__("onnxruntime", versions, bundle, variant, options)
+            graphs = [bundle.file(name) for name in variant.heads]
+            # A head is too little work to be worth waking a second thread for.
+            self._heads = [cpu_session(graph, 1) for graph in graphs]
+            self._lazy = LazyHeads(graphs, self.manifest.method, self.arrays)
+        self.encoders, self.plain_graphs = encoders.result(), plain_graphs
         self.probe_rows = min(self.probe_rows, _images_at_once(self.manifest.preprocessing.size))
-        self.encoders = [cpu_session(bundle.file(n), options.threads) for n in variant.encoders]
-        graphs = [bundle.file(name) for name in variant.heads]
-        # A head is too little work to be worth waking a second thread for.
-        self._heads = [cpu_session(graph, 1) for graph in graphs]
-        self._lazy = LazyHeads(graphs, self.manifest.method, self.arrays)
         # Optimising a graph leaves behind more memory than its weights take.
         release_freed_memory()
 
