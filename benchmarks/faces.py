@@ -98,7 +98,7 @@ def _photos(data: Path) -> list[Image.Image]:
     """FG-NET's 55 photos, and 145 of APPA-REAL's crops with their edges drawn out to 640x480."""
     photos = [each.load() for each in read_list(data / "fgnet" / "labels.csv")]
     for sample in read_list(data / "appa-real" / "valid.csv")[: 200 - len(photos)]:
-        wide = np.pad(sample.load(), ((120, 184), (200, 264), (0, 0)), "edge")
+        wide = np.pad(np.asarray(sample.load()), ((120, 184), (200, 264), (0, 0)), "edge")
         photos.append(Image.fromarray(wide))
     return photos
 
@@ -112,7 +112,7 @@ def turned(data: Path, _: Path) -> dict[str, Any]:
     close = []
     with mwr.Predictor(AGES, "cpu", detector=DETECTOR) as model:
         for photo, turn in zip(_photos(data), cycle((1, 2, 3))):
-            one, other = (model.predict_faces(np.rot90(photo, k)) for k in (0, turn))
+            one, other = (model.predict_faces(np.rot90(np.asarray(photo), k)) for k in (0, turn))
             close.append(bool(one and other) and abs(one[0].rank - other[0].rank) <= 3)
     return {"photos": len(close), "within_three": 100 * statistics.fmean(close)}
 

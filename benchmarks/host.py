@@ -21,7 +21,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.against import RELEASE, ROOT, checkout
+from benchmarks.against import RELEASE, ROOT, checkout, in_format_1
 
 ROWS = (
     ("six", 1, "calls"),
@@ -106,6 +106,7 @@ def measure(bundles: dict[str, str], images: str, against: str) -> dict[str, Any
     rows = []
     with ExitStack() as stack:
         folder = str(checkout(against, Path(stack.enter_context(TemporaryDirectory()))))
+        bundles = {name: in_format_1(path, Path(folder, name)) for name, path in bundles.items()}
         spawn = multiprocessing.get_context("spawn")
         workers = {
             name: stack.enter_context(ProcessPoolExecutor(1, spawn, _start_worker, (source,)))

@@ -28,7 +28,7 @@ fi
 
 if [[ $device == cpu ]]; then
     measure six "$work/six.mwr" --batch 1 --seconds 16 --no-start-up
-    measure starter models/utkface-mobilenet.mwr --batch 1,8 --seconds 16
+    measure starter models/utkface-mobilenet.mwr --batch 1,8 --seconds 10
 elif [[ $device == host ]]; then
     # The host's time does not depend on what a model has learned, so one short epoch will do.
     if [[ ! -d $work/brief.mwr ]]; then
