@@ -124,3 +124,10 @@ def test_a_thorough_search_finds_small_faces_once_also_on_a_tiles_edge(bundle):
     with Predictor(bundle, "cpu", detector=DETECTOR, thorough=True) as model:
         found = sorted(each.box[:2] for each in model.predict_faces(photo))
     assert found == [pytest.approx((x + 20, y + 13), abs=6) for x, y in sorted(corners)]
+
+
+def test_a_tile_gives_no_face_that_its_edge_cuts():
+    photo = Image.new("RGB", (1400, 200), "grey")
+    photo.paste(portrait(160), (935, 0))
+    (whole,) = FaceFinder(DETECTOR)._in_tiles(photo, photo.reduce(2), 0)
+    assert whole.points[0].real < 1024 < whole.points[1].real
