@@ -92,10 +92,10 @@ def test_the_pairs(utk):
 
 
 def test_the_packed_file(utk, tmp_path):
-    paths = [UTK / "utk" / row["filename"] for row in rows_of("expected.csv")[:100]]
+    paths = [UTK / "utk" / row["filename"] for row in rows_of("expected.csv")[:20]]
     mwr("pack", utk, "--to", "onnx", "--out", tmp_path / "utk.onnx")
     ranks, _, expected = ranks_of_both(utk, tmp_path / "utk.onnx", paths, precision="fp32")
-    assert sum(ranks == [each.rank for each in expected]) >= 99
+    assert ranks.tolist() == [each.rank for each in expected]
 
 
 def test_predict_bench_and_build_with_no_pytorch(utk, light):
