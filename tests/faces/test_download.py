@@ -22,6 +22,8 @@ def test_only_the_expected_file_is_taken_from_the_cache(tmp_path, monkeypatch):
     (path := folder / "snapshots" / "main" / download.FILE).write_bytes(b"another model")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    # Older releases keep a copy of that name.
+    monkeypatch.setattr("huggingface_hub.file_download.HF_HUB_CACHE", str(tmp_path), raising=False)
     with pytest.raises(InputError, match="wrong checksum"):
         download.fetch_detector()
     monkeypatch.setattr(download, "SHA256", checksum(path))

@@ -21,7 +21,7 @@ def test_the_lower_bounds_are_true(bundle, six, aged, tmp_path):
     extras = [f"--extra={name}" for name in ("cpu", "heic", "ray", "serve", "video")]
     run(*install, *oldest, *extras, "--requirements", ROOT / "pyproject.toml")
     # The newest pyarrow needs NumPy 2, and does not say so.
-    run(*install, *TOOLS, "pyarrow<22", ROOT / "models")
+    run(*install, *TOOLS, "pyarrow<24", ROOT / "models")
     run(*install, "--no-deps", "matplotlib")  # For its sample photo.
     assert run(python, "-c", "import cv2; print(cv2.__version__)").stdout.startswith("4.9.")
     tests = [f"tests/{name}" for name in TESTS]
