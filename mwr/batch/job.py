@@ -63,7 +63,8 @@ def predict(
     path = Path(out) if out and isinstance(out, str | os.PathLike) else None
     kind = format or (_SUFFIXES.get(path.suffix.lower(), "jsonl") if path else "table")
     _check(inputs, path, kind, resume, trace)
-    _check_drawing(inputs, Path(draw) if draw else None, resume, ray)
+    drawn = Path(draw) if draw else None
+    _check_drawing(inputs, drawn, resume, ray)
     check_every(every)
     if summary and (not faces or resume or trace):
         raise InputError("--summary needs --faces, and goes with neither --resume nor --trace")
@@ -84,9 +85,7 @@ def predict(
             manifest = model.manifest
             if faces:
                 model.face_finder()
-            canvas = stack.enter_context(
-                open_canvas(Path(draw) if draw else None, manifest.classes)
-            )
+            canvas = stack.enter_context(open_canvas(drawn, manifest.classes))
             results = Ranker(model, faces, trace, canvas, every)(done.skip(expand(inputs)))
         stack.enter_context(closing(results))  # type: ignore[type-var]
         write: Write = kept.extend

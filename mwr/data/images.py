@@ -64,10 +64,6 @@ def image_size(source: ImageLike) -> tuple[int, int]:
         return open_image(file).size
 
 
-def is_data_uri(name: str) -> bool:
-    return bool(_DATA_URI.match(name))
-
-
 def plain_source(source: Any) -> Any:
     """An open file as its bytes, and a tensor on the CPU as an array. The rest stays as it is."""
     if isinstance(source, np.ndarray | str | bytes):
@@ -106,7 +102,7 @@ def _opened(source: Any) -> IO[bytes]:
             "expected a path, bytes, an open file, a PIL image or a uint8 array, "
             f"got {type(source).__name__}"
         )
-    if isinstance(source, str) and is_data_uri(source):
+    if isinstance(source, str) and _DATA_URI.match(source):
         from urllib.request import urlopen
 
         return io.BytesIO(urlopen(source).read())
