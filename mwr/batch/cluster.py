@@ -160,7 +160,8 @@ def _dataset(
         )
         .map_batches(
             RankImages,
-            batch_size=None,
+            # Ray gives no GPU without a size. A greater one than a block's would join the blocks.
+            batch_size=len(paths) // tasks,
             compute=data.ActorPoolStrategy(size=workers),
             fn_constructor_kwargs={"bundle": ship(bundle, detector), **options},
             # Workers on other machines do not inherit the command's choice.

@@ -13,6 +13,7 @@ from mwr.method.arrays import Array
 from mwr.progress import progress
 from mwr.runtime.backends.onnxruntime.cpu import cpu_session, encode
 from mwr.train import validation
+from mwr.train.devices import true_fp32
 from mwr.train.networks import Encoder
 
 _BATCH = 8
@@ -33,7 +34,7 @@ def gpu_features(
     encoder: Encoder, samples: Sequence[Sample], preprocessing: Preprocessing, device: torch.device
 ) -> Array:
     try:
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with true_fp32():
             return validation.encode(encoder.to(device), samples, preprocessing).cpu().numpy()
     finally:
         encoder.cpu()

@@ -14,6 +14,10 @@ input {{ name: "images" data_type: TYPE_UINT8 dims: [{size}, {size}, 3] }}
 output {{ name: "rank" data_type: TYPE_{rank} dims: [1] reshape {{ shape: [] }} }}
 output {{ name: "value" data_type: TYPE_FP32 dims: [1] reshape {{ shape: [] }} }}
 dynamic_batching {{ max_queue_delay_microseconds: 500 }}
+# The search for the nearest references needs true FP32.
+optimization {{ execution_accelerators {{ gpu_execution_accelerator {{
+  name: "cuda" parameters {{ key: "use_tf32" value: "0" }}
+}} }} }}
 """
 
 

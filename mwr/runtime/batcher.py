@@ -14,7 +14,6 @@ from mwr.data.images import ImageLike, image_size, plain_source
 from mwr.errors import ImageError, InputError, MWRError, OverloadedError
 from mwr.runtime.crops import Crop, face_crops
 from mwr.runtime.inputs import Preparer
-from mwr.runtime.machine import usable_cores
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor
 
@@ -58,7 +57,7 @@ class Batcher:
         self._changed, self._closed = threading.Condition(), False
         self._ready: deque[_Job] = deque()
         self._ready_crops = 0
-        self._small = ThreadPoolExecutor(min(8, usable_cores()), "mwr-decode")
+        self._small = ThreadPoolExecutor(model.threads, "mwr-decode")
         self._large = ThreadPoolExecutor(1, "mwr-decode-large")
         # A GPU runs one batch while the next is uploaded.
         count = 1 if model.setup.device == "cpu" else 2

@@ -74,7 +74,7 @@ def build(
 
 
 def _build(bundle: Bundle, options: RuntimeOptions, name: str) -> Built:
-    new, cuda = 0, None
+    new, cuda, timings = 0, None, bytearray()
     with ExitStack() as stack:
         try:
             cuda = tensorrt.cuda_for(name, options)
@@ -91,7 +91,7 @@ def _build(bundle: Bundle, options: RuntimeOptions, name: str) -> Built:
         graphs = {cache.engine_path(graph): graph for plan in plans for graph in plan.graphs}
         for path, graph in progress(graphs.items(), "engines"):
             if cache.read(path) is None:
-                cache.write(path, build_engine(library, settings, graph))
+                cache.write(path, build_engine(library, settings, graph, timings))
                 new += 1
     for variant in variants if cuda else []:
         opened = tensorrt.open_backend(name, bundle, replace(options, precision=variant.precision))

@@ -1,6 +1,9 @@
 """Frames that are already on the GPU, by way of `__cuda_array_interface__` or DLPack."""
 
 import ctypes
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -40,14 +43,26 @@ class DeviceArray:
     """Its `__cuda_array_interface__`, or None to use DLPack."""
     batched: bool
 
-    def read(self, size: int, gpu: int, stream: int) -> tuple[list[DeviceFrame], int | None]:
+    def read(
+        self, size: int, gpu: int, stream: int, gpu_of: Callable[[int], int]
+    ) -> tuple[list[DeviceFrame], int | None]:
         """The frames, and the stream that may still be writing them, for `stream` to wait for.
 
         Through DLPack the other library makes `stream` wait, and no stream is returned.
+        `gpu_of` finds an address's GPU, for a library that does not name it.
         """
-        interface, owner = self.interface, self.source
+        interface, owner, producer, own = self.interface, self.source, None, gpu
+        if hasattr(owner, "__dlpack_device__"):
+            own = owner.__dlpack_device__()[1]
+        elif interface and interface["data"][0]:
+            own = gpu_of(interface["data"][0])
+        if own != gpu:
+            raise ImageError(f"the frames are on cuda:{own} and the predictor is on cuda:{gpu}")
         if interface is None:
-            interface, owner = _from_dlpack(self.source, gpu, stream)
+            interface, owner = _from_dlpack(self.source, stream)
+        else:
+            # PyCUDA and Numba name no stream while their work is still on the default one.
+            producer = interface.get("stream") or _LEGACY_STREAM
         shape, strides = tuple(interface["shape"]), interface.get("strides")
         if interface["typestr"][1:] != "u1" or shape[self.batched :] != (size, size, 3):
             raise ImageError(
@@ -58,10 +73,7 @@ class DeviceArray:
             raise ImageError("each frame on the GPU must be contiguous")
         step, count = strides[0] if strides else 3 * size * size, shape[0] if self.batched else 1
         frames = [DeviceFrame(interface["data"][0] + row * step, owner) for row in range(count)]
-        # Before version 3 the interface names no stream: take the default one.
-        return frames, interface.get(
-            "stream", None if interface.get("version", 0) >= 3 else _LEGACY_STREAM
-        )
+        return frames, producer
 
 
 def device_array(source: Any, batched: bool) -> DeviceArray | None:
@@ -70,7 +82,8 @@ def device_array(source: Any, batched: bool) -> DeviceArray | None:
     Call it and `read` on the thread that made the frames: a library's current stream is a
     property of the thread.
     """
-    interface = getattr(source, "__cuda_array_interface__", None)
+    with _on_its_gpu(source):
+        interface = getattr(source, "__cuda_array_interface__", None)
     # PyTorch's interface is version 2, so only DLPack tells of its side streams.
     if (
         (interface is None or interface.get("version", 0) < 3)
@@ -79,6 +92,15 @@ def device_array(source: Any, batched: bool) -> DeviceArray | None:
     ):
         return DeviceArray(source, None, batched)
     return None if interface is None else DeviceArray(source, interface, batched)
+
+
+def _on_its_gpu(source: Any) -> AbstractContextManager[Any]:
+    """PyTorch and CuPy tell only of their current GPU, so make that the array's own."""
+    if (torch := sys.modules.get("torch")) and isinstance(source, torch.Tensor):
+        switch: Any = torch.cuda.device_of(source)
+    else:
+        switch = getattr(source, "device", None)
+    return switch if isinstance(switch, AbstractContextManager) else nullcontext()
 
 
 class _DLTensor(ctypes.Structure):
@@ -101,19 +123,17 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-def _from_dlpack(source: Any, gpu: int, stream: int) -> tuple[dict[str, Any], object]:
+def _from_dlpack(source: Any, stream: int) -> tuple[dict[str, Any], object]:
     """The array in the terms of `__cuda_array_interface__`, and the capsule that keeps it alive."""
-    if (own := source.__dlpack_device__()[1]) != gpu:
-        raise ImageError(f"the frames are on cuda:{own} and the predictor is on cuda:{gpu}")
     try:
-        capsule = source.__dlpack__(stream=stream)
+        with _on_its_gpu(source):
+            capsule = source.__dlpack__(stream=stream)
     except BufferError as error:
         raise ImageError(f"the frames cannot be shared by DLPack: {first_line(error)}") from error
     tensor = _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
     is_uint8 = (tensor.kind, tensor.bits, tensor.lanes) == _DLPACK_UINT8
     kind = {0: "int", 1: "uint", 2: "float"}.get(tensor.kind, "a type of width ")
     return {
-        "version": 3,
         "typestr": "|u1" if is_uint8 else f"{kind}{tensor.bits}",
         "shape": tensor.shape[: tensor.ndim],
         "strides": tensor.strides[: tensor.ndim] if tensor.strides else None,

@@ -1,16 +1,26 @@
 """The processor that this runs on."""
 
+import math
 import os
 import platform
 import re
+from contextlib import suppress
 from pathlib import Path
+
+CGROUP = Path("/sys/fs/cgroup")
+# Where versions 2 and 1 of Linux's control groups keep a quota of CPU time, and its period.
+_QUOTAS = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
 
 def usable_cores() -> int:
     """The cores that this process may use, which in a container can be few of the machine's."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    for files in _QUOTAS:
+        with suppress(OSError, ValueError):  # Without a limit, version 2 says "max".
+            quota, period = map(int, " ".join((CGROUP / f).read_text() for f in files).split())
+            if quota > 0:
+                return min(cores or 1, math.ceil(quota / period))
+    return cores or 1
 
 
 def processor_name() -> str:

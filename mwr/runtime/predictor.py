@@ -114,7 +114,8 @@ class Predictor:
         self._detector, self.fast_decode = detector, fast_decode
         self._search: Any = {"min_score": min_score, "min_face": min_face, "thorough": thorough}
         self._finder: FaceFinder | None = None
-        self._decoders = ThreadPoolExecutor(threads or min(16, usable_cores()), "mwr-decode")
+        self.threads = threads or min(16, usable_cores())
+        self._decoders = ThreadPoolExecutor(self.threads, "mwr-decode")
         self._calls = CallGuard()
 
     def predict(

@@ -14,6 +14,7 @@ from mwr.data.labels import Sample
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import InputError
 from mwr.progress import progress
+from mwr.runtime.machine import usable_cores
 from mwr.train.augmentation import augment
 
 # Balancing counts no rank as rarer than the average one by more than this factor.
@@ -92,16 +93,26 @@ def batches(
     seed: Sequence[int] = (),
 ) -> Iterable[tuple[Tensor, Tensor]]:
     """Batches of (images, ranks) on the device, in the order given."""
-    on_gpu = device.type == "cuda"
     loader = torch.utils.data.DataLoader(
         _Images(samples, preprocessing, augmentation, seed),
         batch_size=size,
-        # On a CPU the network has use for every core.
-        num_workers=min(12, os.cpu_count() or 1) if on_gpu else 0,
-        pin_memory=on_gpu,
+        num_workers=loading_workers(device),
+        collate_fn=_as_arrays,
     )
     for images, ranks in progress(loader, what):
-        yield images.to(device, non_blocking=True), ranks.to(device)
+        yield torch.from_numpy(images).to(device), torch.from_numpy(ranks).to(device)
+
+
+def loading_workers(device: torch.device) -> int:
+    """This process's share of the cores. On a CPU the network has use for them all."""
+    processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return min(12, usable_cores() // processes) if device.type == "cuda" else 0
+
+
+def _as_arrays(items: list[tuple[Pixels, int]]) -> tuple[Pixels, NDArray[np.int64]]:
+    """A worker would send tensors through shared memory, of which Docker gives only 64 MB."""
+    images, ranks = zip(*items, strict=True)
+    return np.stack(images), np.array(ranks, np.int64)
 
 
 def check_images(samples: Sequence[Sample], bits: int | None) -> list[int]:

@@ -11,11 +11,14 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from mwr.errors import BackendError, InputError
+from mwr.runtime.machine import usable_cores
 
 
 def torch_device(device: str) -> torch.device:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise InputError(f"the device is auto, cpu, cuda or cuda:N, not '{device}'")
+    # PyTorch's own count ignores a container's quota.
+    torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     if device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     index = int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
@@ -23,6 +26,13 @@ def torch_device(device: str) -> torch.device:
         raise BackendError(f"PyTorch finds no CUDA GPU {index} here: use --device cpu")
     torch.cuda.set_device(index)
     return torch.device("cuda", index)
+
+
+@contextmanager
+def true_fp32() -> Iterator[None]:
+    """Without TF32, in which a GPU rounds the inputs of FP32 convolutions to ten bits."""
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

@@ -13,7 +13,7 @@ import pytest
 from mwr.batch.cluster import RankImages, _resources, rank_on_cluster, ship
 from mwr.batch.ray_connection import connect
 from mwr.batch.sources import expand
-from tests.support import DETECTOR, UTK, json_lines, listed, mwr, needs_data, refusal
+from tests.support import DETECTOR, UTK, json_lines, listed, mwr, needs_data, refusal, run
 
 # Ray is not imported here: the first import decides whether a cluster keeps to loopback.
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_spec("ray"), reason="needs Ray")]
@@ -105,3 +105,14 @@ def test_a_cluster_without_a_gpu(cluster, bundle, pictures):
     assert "has no GPU" in refusal(
         "predict", bundle, pictures[0], "--ray", "local", "--device", "cuda"
     )
+
+
+def test_a_cluster_with_a_gpu(bundle, model, pictures):
+    """Ray accepts a GPU that is made up. The actor that gets it then passes on to the CPU."""
+    command = ("predict", bundle, *pictures, "--ray", "local", "--precision", "fp32")
+    made_up = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}'}
+    done = run(sys.executable, "-m", "mwr", *command, "--format", "jsonl", env=made_up)
+    assert "each on 1 GPU" in done.stderr
+    assert [row["rank"] for row in json_lines(done.stdout)] == [
+        each.rank for each in model.predict_batch(pictures)
+    ]

@@ -48,4 +48,4 @@ def test_a_normalisation_layer_survives_values_whose_squares_overflow(layer, tmp
     onnx.save(half, tmp_path / "half.onnx")
     library = Library("tensorrt-rtx")
     graph = Graph("encoder", tmp_path / "half.onnx", "", (("images", np.shape(images)),))
-    assert build_engine(library, build_settings(library, None), graph)
+    assert build_engine(library, build_settings(library, None), graph, bytearray())

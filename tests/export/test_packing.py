@@ -73,6 +73,8 @@ def test_tritons_own_schema_accepts_the_repository(bundle, tmp_path):
     folder = tmp_path / "models" / "mwr"
     config = text_format.Parse((folder / "config.pbtxt").read_text(), schema.ModelConfig())
     assert config.max_batch_size == 32 and config.HasField("dynamic_batching")
+    (cuda,) = config.optimization.execution_accelerators.gpu_execution_accelerator
+    assert (cuda.name, dict(cuda.parameters)) == ("cuda", {"use_tf32": "0"})
     session = cpu_session(folder / "1" / "model.onnx")
     tensors = [*session.get_inputs(), *session.get_outputs()]
     kinds = {"uint8": schema.TYPE_UINT8, "int32": schema.TYPE_INT32, "float": schema.TYPE_FP32}

@@ -68,7 +68,7 @@ def test_real_engines_need_under_3_gb(utk, caplog):
     weights, scratch = {}, {}
     for graph in {graph for plan in plans for graph in plan.graphs}:
         caplog.clear()
-        build_engine(library, build_settings(library, None), graph)
+        build_engine(library, build_settings(library, None), graph, bytearray())
         figures = {k: int(n) for k, n in re.findall(r"Total (.*) Memory: (\d+)", caplog.text)}
         weights[graph] = figures["Weights"] + figures["Device Persistent"]
         scratch[graph] = figures["Activation"]

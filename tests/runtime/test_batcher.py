@@ -4,7 +4,7 @@ from concurrent.futures import wait
 import pytest
 from PIL import Image
 
-from mwr import Batcher, ImageError, MWRError, OverloadedError
+from mwr import Batcher, ImageError, MWRError, OverloadedError, Predictor
 from mwr.runtime import batcher as module
 from tests.data.test_images import claiming, saved
 from tests.support import assert_same, held_back, soon
@@ -70,3 +70,13 @@ def test_decoding_waits_while_the_model_is_behind(model, pictures, monkeypatch):
         soon(lambda: len(batcher._ready) >= 4 * model.max_batch)
         wait(batcher.submit_all([b"behind all others"]), timeout=0.5)
     assert max(backlog) == 4 * model.max_batch
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_it_decodes_on_as_many_threads_as_the_model_may_use(bundle, pictures, threads):
+    before = set(threading.enumerate())
+    with Predictor(bundle, "cpu", threads=threads) as model, Batcher(model) as batcher:
+        for future in batcher.submit_all(pictures):
+            future.result()
+        new = set(threading.enumerate()) - before
+    assert sum(each.name.startswith("mwr-decode_") for each in new) == threads

@@ -1,7 +1,9 @@
 """Frames from other libraries. Their writes stay queued until something waits for them."""
 
 import ctypes
+import sys
 import threading
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -89,7 +91,9 @@ def test_a_list_of_frames_is_read_on_the_callers_thread(app, gpu, model, picture
 
 
 @pytest.mark.parametrize(
-    ("about", "stream"), [({"version": 2}, 0), ({"version": 3, "stream": 2}, 2)]
+    ("about", "stream"),
+    [({"version": 2}, 0), ({"version": 3, "stream": 2}, 2), ({"version": 3, "stream": None}, 0)],
+    ids=["an old interface", "each thread's own", "PyCUDA and Numba"],
 )
 def test_the_default_streams(app, gpu, model, pictures, pixels, about, stream):
     array = Array(app, pixels.shape, stream).write(pixels)
@@ -126,3 +130,46 @@ def test_frames_that_cannot_be_used(app, gpu, model, pixels):
     array.gpu = 1
     with pytest.raises(ImageError, match="on cuda:1 and the predictor is on cuda:0"):
         gpu.predict_batch(array)
+
+
+def test_no_library_passes_frames_of_another_gpu(card, app, gpu, pixels):
+    class OnTheSecond(LikeCupy, DLPackOnly):
+        gpu = 1
+
+    with pytest.raises(ImageError, match="on cuda:1 and"):
+        gpu.predict_batch(OnTheSecond(app, pixels.shape, app.stream()))
+    card.set_memorys_gpu(1)
+    with pytest.raises(ImageError, match="on cuda:1 and"):
+        gpu.predict_batch(LikeCupy(app, pixels.shape, app.stream()))
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_frames_whose_gpu_is_not_their_librarys_current_one(
+    app, gpu, model, pictures, pixels, library, monkeypatch
+):
+    current = [1]
+
+    @contextmanager
+    def switch(array):
+        current.append(array.gpu)
+        yield
+        current.pop()
+
+    class Tensor(LikePytorch):
+        def __dlpack__(self, *, stream=None):
+            if current[-1] != self.gpu:
+                raise BufferError("Can't export tensors on a different CUDA device index.")
+            return super().__dlpack__(stream=stream)
+
+    class Cupy(DLPackOnly):
+        device = property(switch)
+
+        @property
+        def __cuda_array_interface__(self):
+            return self.interface(version=3, stream=self.stream if current[-1] == self.gpu else 1)
+
+    torch = SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(device_of=switch))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    frames = (Tensor if library == "torch" else Cupy)(app, pixels.shape, app.stream()).write(pixels)
+    assert_same(gpu.predict_batch(frames), model.predict_batch(pictures))
+    assert current == [1]

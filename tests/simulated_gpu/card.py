@@ -48,6 +48,7 @@ class Card:
         self.library.simReset()
         self.tasks, self._failures = [], []
         self.set_memory(80 * 10**9)
+        self.set_memorys_gpu(0)
         self._global(ctypes.c_int, "simPlugged").value = 1
 
     def unplug(self):
@@ -55,6 +56,9 @@ class Card:
 
     def set_memory(self, size):
         self._global(ctypes.c_size_t, "simMemory").value = size
+
+    def set_memorys_gpu(self, number):
+        self._global(ctypes.c_int, "simMemorysGpu").value = number
 
     def set_capability(self, *capability):
         self._global(ctypes.c_int * 2, "simCapability")[:] = capability

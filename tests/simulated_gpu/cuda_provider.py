@@ -1,5 +1,7 @@
 """A stand-in for ONNX Runtime's CUDA provider."""
 
+import ctypes
+from contextlib import suppress
 from types import SimpleNamespace
 
 import onnxruntime
@@ -24,7 +26,7 @@ def plug_cuda_provider(card, monkeypatch):
         def __init__(self, path, settings):
             self.kernel = Kernel(card, arithmetic(path.read_bytes())[1])
             self.stream = int(settings["user_compute_stream"])
-            self.notes = SimpleNamespace(file=path.name, settings=settings, shapes=set())
+            self.notes = SimpleNamespace(file=path.name, settings=settings, shapes=set(), unfreed=0)
             state.sessions.append(self.notes)
 
         def get_providers(self):
@@ -34,6 +36,13 @@ def plug_cuda_provider(card, monkeypatch):
             self.notes.shapes.add(tuple(shape for _, shape in binding.values()))
             if not self.kernel.launch(binding, (0, 0), self.stream):
                 raise RuntimeError("the launch failed")
+            # As in ONNX Runtime's DeviceStreamCollection::CleanUp.
+            self.notes.unfreed += 1
+            with suppress(RuntimeError):
+                if options.get_run_config_entry("disable_synchronize_execution_providers") == "1":
+                    return
+            card.library.cuStreamSynchronize(ctypes.c_void_p(self.stream))
+            self.notes.unfreed = 0
 
     def session(path, options, providers, **others):
         if providers == ["CPUExecutionProvider"]:

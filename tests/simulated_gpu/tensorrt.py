@@ -51,6 +51,21 @@ def tensorrt(card, name, version):
             self.aim = aim
             return True
 
+        def create_timing_cache(self, data):
+            assert not rtx
+            return Timings(data)
+
+        def set_timing_cache(self, timings, ignore_mismatch):
+            self.timings, self.builds_known = timings, len(timings)
+            return unless_failing("set_timing_cache", True, False)
+
+        def get_timing_cache(self):
+            return self.timings
+
+    class Timings(bytes):
+        def serialize(self):
+            return self + b"+"
+
     class Profile(dict):
         def set_shape(self, name, least, usual, most):
             assert least == usual == most

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mwr.data.labels import Sample
+from mwr.data.labels import Sample, read_list
+from mwr.train import data
 from mwr.train.data import epoch_order
 
 RANKS = np.repeat([20, 30, 40], [900, 400, 400])
@@ -36,3 +38,20 @@ def test_weights_set_each_lists_share_of_an_epoch(balance, weights, share):
     both = samples(RANKS) + samples([20] * 100, source=1)
     order = epoch_order(both, balance, weights, np.random.default_rng(0))
     assert np.mean(order >= len(RANKS)) == pytest.approx(share, abs=0.02)
+
+
+def test_the_processes_of_one_machine_share_its_cores(monkeypatch):
+    monkeypatch.setattr(data, "usable_cores", lambda: 16)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    assert [data.loading_workers(torch.device(each)) for each in ("cuda", "cpu")] == [4, 0]
+
+
+def test_workers_send_their_batches_without_shared_memory(model, glasses, monkeypatch):
+    def load():
+        arguments = model.manifest.preprocessing, 16, torch.device("cpu"), "", "photo"
+        return [images for images, _ in data.batches(read_list(glasses / "test"), *arguments)]
+
+    alone = load()
+    monkeypatch.setattr(data, "loading_workers", lambda _: 1)
+    for found, expected in zip(load(), alone, strict=True):
+        assert torch.equal(found, expected) and not found.is_shared()

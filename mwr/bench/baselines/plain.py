@@ -9,6 +9,7 @@ from torch import Tensor
 from mwr.bench.baselines.restored import Restored
 from mwr.data.images import Pixels
 from mwr.method.stepwise import step_by_step
+from mwr.train.devices import true_fp32
 from mwr.train.selection import nearest_mean
 
 
@@ -17,6 +18,7 @@ class Plain:
     restored: Restored
 
     @torch.no_grad()
+    @true_fp32()
     def __call__(self, images: Pixels) -> list[int]:
         own, method = self.restored, self.restored.manifest.method
         batch = torch.from_numpy(images).to(own.device)

@@ -1,12 +1,14 @@
 import json
 
 import pytest
+import torch
 
+from mwr.bench.baselines import make_baselines
 from mwr.bench.speed import processes
 from mwr.bench.speed.benchmark import _warnings
 from mwr.bench.speed.tables import benchmark_text
 from mwr.bench.speed.timing import Timing
-from tests.support import mwr, refusal
+from tests.support import mwr, prepared, refusal
 
 QUICK = ("--device", "cpu", "--seconds", 0.03, "--format", "json")
 
@@ -65,3 +67,12 @@ def test_on_windows_a_process_is_timed_without_its_memory(bundle, pictures, monk
     monkeypatch.setattr(processes, "_LAUNCHER", windows + processes._LAUNCHER)
     (cost,) = processes.process_costs(str(bundle), [str(pictures[0])], [1], {"device": "cpu"})
     assert cost["seconds"] > 0 and cost["peak_host_mb"] is None
+
+
+def test_plain_pytorch_is_in_true_fp32(model, pictures):
+    plain, seen = make_baselines(model, None, compile=False)[0]["plain"], []
+    plain.restored.model.encoders[0].backbone.register_forward_hook(
+        lambda *_: seen.append(torch.backends.cudnn.allow_tf32)
+    )
+    plain(prepared(model, pictures[:1]))
+    assert seen == [False] and torch.backends.cudnn.allow_tf32

@@ -54,6 +54,16 @@ int cuMemFree_v2(char *start) { WITH_CONTEXT; return release(MEMORY, start); }
 int cuMemFreeHost(char *start) { WITH_CONTEXT; return release(PINNED, start); }
 int cuMemHostUnregister(char *start) { WITH_CONTEXT; return release(REGISTERED, start); }
 
+/* The GPU that all memory claims to be on. */
+int simMemorysGpu;
+
+int cuPointerGetAttribute(int *value, int attribute, char *address) {
+    WITHOUT_CONTEXT;
+    if (attribute != 9 || !holder((Range){address, 1})) return mistake(INVALID_VALUE, "no such memory");
+    *value = simMemorysGpu;
+    return OK;
+}
+
 int cuMemHostAlloc(char **start, size_t size, unsigned flags) {
     WITH_CONTEXT;
     return flags > 7 ? mistake(INVALID_VALUE, "unknown memory flags") : allocate(PINNED, start, size);

@@ -131,6 +131,10 @@ class Bindings:
     def free_memory(self) -> int:
         return int(self._call("cuMemGetInfo"))
 
+    def gpu_of(self, address: int) -> int:
+        which = self._driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        return int(self._call("cuPointerGetAttribute", which, address))
+
     def finish(self) -> None:
         # After a fault in the context these calls fail too. All are made, to free what can be.
         for release, thing in self._owned:

@@ -55,6 +55,9 @@ class Cuda(Protocol):
 
     def free_memory(self) -> int: ...
 
+    def gpu_of(self, address: int) -> int:
+        """The number of the GPU that holds this memory. It needs no `current()`."""
+
     def finish(self) -> None:
         """Wait for every stream, and destroy the CUDA graphs. Engines can be unloaded after it."""
 

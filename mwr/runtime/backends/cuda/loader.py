@@ -75,7 +75,7 @@ class Loader:
     def accept(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
         """`Backend.frames`."""
         # In the app's own context, since the other library may call CUDA.
-        frames, producer = array.read(self._size, self._gpu, self._inbox)
+        frames, producer = array.read(self._size, self._gpu, self._inbox, self._cuda.gpu_of)
         with self._cuda.current():
             if producer:
                 self._cuda.follow(self._inbox, producer)

@@ -14,7 +14,14 @@ from mwr.errors import BackendError, first_line, require
 from mwr.method.arrays import Array
 from mwr.runtime.backends.interface import NoGpuError
 
-_NON_BLOCKING = 1
+_NON_BLOCKING, _DEVICE_ORDINAL = 1, 9
+
+
+def _call_driver(name: str, *arguments: Any) -> None:
+    """For the calls that PyCUDA lacks."""
+    driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    if status := getattr(driver, name)(*arguments):
+        raise BackendError(f"{name} failed with CUDA error {status}")
 
 
 class PyCuda:
@@ -67,12 +74,10 @@ class PyCuda:
         return np.asarray(array)
 
     def pin(self, memory: Pixels) -> None:
-        # PyCUDA's own register_host_memory crashes the process, so this calls the driver itself.
-        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+        # PyCUDA's own register_host_memory crashes the process.
         start = memory.ctypes.data_as(ctypes.c_void_p)  # It keeps the array alive.
-        if status := driver.cuMemHostRegister_v2(start, ctypes.c_size_t(memory.nbytes), 0):
-            raise BackendError(f"cuMemHostRegister failed with CUDA error {status}")
-        self._releases.append(lambda: driver.cuMemHostUnregister(start))
+        _call_driver("cuMemHostRegister_v2", start, ctypes.c_size_t(memory.nbytes), 0)
+        self._releases.append(lambda: _call_driver("cuMemHostUnregister", start))
 
     def upload(self, target: int, source: Array, stream: int) -> None:
         self._driver.memcpy_htod_async(target, source, self._streams[stream])
@@ -101,6 +106,11 @@ class PyCuda:
     def free_memory(self) -> int:
         return int(self._driver.mem_get_info()[0])
 
+    def gpu_of(self, address: int) -> int:
+        gpu, pointer = ctypes.c_int(), ctypes.c_void_p(address)
+        _call_driver("cuPointerGetAttribute", ctypes.byref(gpu), _DEVICE_ORDINAL, pointer)
+        return gpu.value
+
     def finish(self) -> None:
         for stream in self._streams.values():
             with suppress(self._driver.Error):
@@ -108,7 +118,7 @@ class PyCuda:
 
     def free(self) -> None:
         while self._releases:
-            with suppress(self._driver.Error):
+            with suppress(self._driver.Error, BackendError):
                 self._releases.pop()()
         self._streams.clear()
         self._event = None

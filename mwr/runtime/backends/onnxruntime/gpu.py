@@ -2,6 +2,7 @@
 
 import io
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import closing, redirect_stdout
 from functools import partial
@@ -21,6 +22,9 @@ log = logging.getLogger(__name__)
 
 # Its CUDA provider has no INT8 convolution.
 FASTEST = ("fp16", "fp32")
+# Some operators, such as Concat, take a little pinned memory in each run. A session gives that back
+# only at the end of a run that waits for the GPU, so one run in this many does.
+RUNS_PER_WAIT = 256
 
 
 def describe(name: str, options: RuntimeOptions) -> str:
@@ -62,7 +66,8 @@ class OnnxRuntimeRunner:
         # A graph has a session for each batch size, since cuDNN plans again when a shape changes.
         self._sessions: dict[tuple[Graph, int], Any] = {}
         self._bindings: list[Any] = []
-        self._queued = ort.RunOptions()
+        self._runs = Counter[tuple[Graph, int]]()
+        self._waiting, self._queued = ort.RunOptions(), ort.RunOptions()
         self._queued.add_run_config_entry("disable_synchronize_execution_providers", "1")
 
     def load(self, graph: Graph) -> int:
@@ -94,8 +99,10 @@ class OnnxRuntimeRunner:
         return partial(self._run, key, len(self._bindings) - 1)
 
     def _run(self, key: tuple[Graph, int], index: int) -> None:
+        self._runs[key] += 1
+        options = self._queued if self._runs[key] % RUNS_PER_WAIT else self._waiting
         try:
-            self._sessions[key].run_with_iobinding(self._bindings[index], self._queued)
+            self._sessions[key].run_with_iobinding(self._bindings[index], options)
         except Exception as error:
             cause = error.with_traceback(None)
             raise BackendError(f"ONNX Runtime failed in {key[0]}: {first_line(error)}") from cause

@@ -44,7 +44,13 @@ def build_settings(library: Library, cuda: Cuda | None) -> BuildSettings:
     )
 
 
-def build_engine(library: Library, settings: BuildSettings, graph: Graph) -> bytes:
+def build_engine(
+    library: Library, settings: BuildSettings, graph: Graph, timings: bytearray
+) -> bytes:
+    """`timings` is TensorRT's timing cache: what earlier builds measured of their kernels.
+
+    This build adds to it. TensorRT for RTX measures nothing.
+    """
     trt, checked = library.trt, library.checked
     log.debug("Building %s with %s", graph, library)
     builder = library.create(trt.Builder)
@@ -70,7 +76,13 @@ def build_engine(library: Library, settings: BuildSettings, graph: Graph) -> byt
     for name, shape in graph.shapes:
         profile.set_shape(name, shape, shape, shape)
     checked(config.add_optimization_profile(profile) >= 0, f"profile {graph}")
-    return bytes(checked(builder.build_serialized_network(network, config), f"build {graph}"))
+    if not library.rtx:
+        measured = checked(config.create_timing_cache(bytes(timings)), "read its timings")
+        checked(config.set_timing_cache(measured, False), "use its timings")
+    engine = bytes(checked(builder.build_serialized_network(network, config), f"build {graph}"))
+    if not library.rtx:
+        timings[:] = bytes(checked(config.get_timing_cache().serialize(), "keep its timings"))
+    return engine
 
 
 def _convolve_in_float(trt: Any, network: Any) -> None:

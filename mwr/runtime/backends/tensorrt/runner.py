@@ -38,7 +38,7 @@ class TensorRtRunner:
         self._unproven: set[Path] = set()
         """The cached files in use that no probe has covered yet."""
         self._distrusted: set[Path] = set()
-        self._can_write = True
+        self._can_write, self._timings = True, bytearray()
 
     def load(self, graph: Graph) -> int:
         if graph not in self._engines:
@@ -76,7 +76,7 @@ class TensorRtRunner:
         if data and (engine := self._runtime.deserialize_cuda_engine(data)) is not None:
             return engine
         log.info("Building %s; mwr build does this ahead", graph)
-        data = build_engine(self.library, self.settings, graph)
+        data = build_engine(self.library, self.settings, graph, self._timings)
         self._write(path, data)
         return self.library.checked(self._runtime.deserialize_cuda_engine(data), f"load {graph}")
 
@@ -120,6 +120,7 @@ class TensorRtRunner:
 
     def reject(self) -> bool:
         self._distrusted |= self._unproven
+        self._timings.clear()  # They would choose the same kernels again.
         return bool(self._unproven)
 
     def unload(self) -> None:

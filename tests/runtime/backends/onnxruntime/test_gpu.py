@@ -31,6 +31,14 @@ def test_a_session_meets_one_batch_size(card, bundle, pictures):
     assert {len(session.shapes) for session in card.provider.sessions} == {1}
 
 
+def test_pinned_buffers_are_freed_and_few_runs_wait(card, bundle, pictures):
+    with Predictor(bundle, **CUDA) as gpu, card.counting() as counts:
+        for _ in range(600):
+            gpu.predict(pictures[0])
+    assert max(session.unfreed for session in card.provider.sessions) < 256
+    assert counts["waits"] < 630
+
+
 def test_nothing_reaches_stdout(card, bundle, capsys):
     Predictor(bundle, **CUDA).close()
     assert capsys.readouterr().out == ""

@@ -45,6 +45,12 @@ def test_the_cache_is_keyed_on_every_setting_of_the_builder(field):
     assert one != other
 
 
+def test_builds_share_their_timings(card, opens, bundle, tmp_path):
+    opens()
+    mwr("build", bundle, "--precision", "fp32", "--max-batch", 1, "--out", tmp_path / "ahead")
+    assert [each.builds_known for each in card.tensorrt.built] == [*range(GRAPHS)] * 2
+
+
 def test_all_engines_share_the_kernels_and_they_are_kept(card, opens):
     assert [opens("tensorrt-rtx"), opens("tensorrt-rtx")] == [GRAPHS, 0]
     assert (card.rtx.calls["create_runtime_cache"], card.rtx.calls["kernels read"]) == (2, 1)

@@ -34,7 +34,7 @@ def test_the_packed_file_builds(bundle, tmp_path, precision):
     out = tmp_path / "whole.onnx"
     mwr("pack", bundle, "--to", "onnx", "--out", out, "--precision", precision, "--device", "cuda")
     library, graph = Library("tensorrt-rtx"), Graph("", out, "", (("images", (4, 32, 32, 3)),))
-    assert len(build_engine(library, build_settings(library, None), graph)) > 10_000
+    assert len(build_engine(library, build_settings(library, None), graph, bytearray())) > 10_000
 
 
 def test_build_is_not_for_the_cpu(bundle):

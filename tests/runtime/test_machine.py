@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+from mwr.runtime import machine
+
+PERIOD = {"cpu/cpu.cfs_period_us": "100000\n"}
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 64),
+        ({"cpu.max": "max 100000\n"}, 64),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "20000 100000\n"}, 1),
+        ({"cpu.max": "9900000 100000\n"}, 64),
+        (PERIOD | {"cpu/cpu.cfs_quota_us": "-1\n"}, 64),
+        (PERIOD | {"cpu/cpu.cfs_quota_us": "400000\n"}, 4),
+    ],
+)
+def test_a_containers_quota_limits_the_cores(files, cores, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(machine, "CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    assert machine.usable_cores() == cores
