@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test slow lint demo install serve
+.PHONY: test slow lint demo install serve gpu
 
 # A process for each core. PyTorch's own threads would only make them wait for each other.
 test: .venv/dev
@@ -23,6 +23,26 @@ install: .venv/runtime
 
 serve: .venv/runtime
 	$(BIN)/mwr serve ages
+
+ifdef REHEARSE
+gpu: .venv/dev
+	$(BIN)/python -m benchmarks.gpu --rehearse $(OUT:%=--out=%) $(STEP)
+else
+gpu: .venv-gpu/installed
+	.venv-gpu/bin/python -m benchmarks.gpu $(OUT:%=--out=%) $(STEP)
+endif
+
+# CUDA 13 needs driver 580. If TensorRT or CuPy does not install, only its own rows are left out.
+OLD = $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null \
+	| awk '$$1 + 0 < 580 { print "-cu12"; exit }')
+.venv-gpu/installed: pyproject.toml
+	@nvidia-smi >/dev/null 2>&1 || { echo "No GPU here: try make gpu REHEARSE=1" >&2; exit 1; }
+	$(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/pip install --quiet --editable ".[gpu$(OLD),train$(OLD)]" filelock hypothesis pytest
+	-.venv-gpu/bin/pip install --quiet --editable ".[tensorrt-rtx$(OLD)]"
+	-.venv-gpu/bin/pip install --quiet --editable ".[tensorrt$(OLD)]"
+	-.venv-gpu/bin/pip install --quiet cupy-cuda$(if $(OLD),12,13)x
+	touch $@
 
 # onnxruntime must not land beside an onnxruntime-gpu that is already there.
 CPU = $$($(BIN)/pip show -q onnxruntime-gpu 2>/dev/null && echo gpu || echo cpu)

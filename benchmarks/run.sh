@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Measure the README's rows for one device, and rewrite its table: benchmarks/run.sh cpu|cuda NAME
+# Measure the README's rows for one device, and rewrite its table: benchmarks/run.sh cpu NAME
 # NAME is the machine's. The run replaces the rows of that name, and leaves the others.
 # With host in place of the device, it measures the GPU path's host code, which needs no GPU.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-device=${1:?give cpu, cuda or host}
-machine=${2:?give a name for this machine, such as xeon or h100}
+device=${1:?give cpu or host}
+machine=${2:?give a name for this machine, such as xeon}
 data=${DATA:-../shared/data}
 work=build/benchmarks
 faces=$data/utkface/utk
@@ -29,7 +29,7 @@ fi
 if [[ $device == cpu ]]; then
     measure six "$work/six.mwr" --batch 1 --seconds 16 --no-start-up
     measure starter models/utkface-mobilenet.mwr --batch 1,8 --seconds 10
-elif [[ $device == host ]]; then
+else
     # The host's time does not depend on what a model has learned, so one short epoch will do.
     if [[ ! -d $work/brief.mwr ]]; then
         mwr train "$data/official/references.csv" --images "$data/utkface" --backbone vgg16_bn \
@@ -38,11 +38,5 @@ elif [[ $device == host ]]; then
     fi
     python -m benchmarks.host "$work/six.mwr" "$work/brief.mwr" "$faces" >"$work/result"
     mv "$work/result" "benchmarks/host-$machine.json"
-else
-    mwr train "$data/utkface/UTK_train_coral.csv" --backbone vgg16_bn --size 224 --epochs 2 \
-        --lr 2e-4 --out "$work/shared"
-    mwr export "$work/shared" "${precisions[@]}" --out "$work/shared.mwr"
-    measure six "$work/six.mwr" --batch 1,64
-    measure shared "$work/shared.mwr" --batch 64
 fi
 python -m benchmarks.table

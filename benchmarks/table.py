@@ -26,6 +26,10 @@ def _rewrite(page: Path, new: str) -> None:
     page.write_text(text, encoding="utf-8")
 
 
-if __name__ == "__main__":
+def rewrite() -> None:
     for page, make in TABLES:
         _rewrite(FOLDER.parent / page, make())
+
+
+if __name__ == "__main__":
+    rewrite()

@@ -1,12 +1,11 @@
 from pathlib import Path
 
-import numpy as np
 import pytest
 from filelock import FileLock
 from hypothesis import settings
 
 from mwr import Predictor
-from mwr.demo.glasses import glass, write_glasses
+from mwr.demo.glasses import write_glasses
 from tests.support import mwr
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -81,17 +80,11 @@ def authors(made):
     """Narrow checkpoints in the authors' format, and references of ranks 21 to 60."""
 
     def write(folder):
-        from tests.checkpoints import write_checkpoints
+        from tests.checkpoints import write_checkpoints, write_references
 
-        rng, rows = np.random.default_rng(0), []
         folder.mkdir()
         write_checkpoints(folder)
-        for age in range(21, 61):
-            for copy in range(2):
-                picture = glass((age - 21) // 4, rng).point(lambda v, age=age: v * age // 60)
-                picture.save(folder / f"{age}-{copy}.png")
-                rows.append(f"{age}-{copy}.png,{age}\n")
-        (folder / "references.csv").write_text("filename,age\n" + "".join(rows))
+        write_references(folder)
 
     return made("authors", write)
 

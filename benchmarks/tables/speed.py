@@ -37,12 +37,15 @@ def _measured(device: str, model: str, precision: str, batch: int) -> Iterator[l
         result = json.loads(path.read_text())
         for row in result["results"]:
             if (row["precision"], row["batch"]) == (precision, batch):
-                versions = row["versions"] | result["baselines"][0]["versions"]
+                baselines = (each["versions"].items() for each in result["baselines"])
+                versions = row["versions"] | dict(next(baselines, ()))
                 libraries = ", ".join(map(" ".join, versions.items()))
+                note = "; stand-in weights and images" * result.get("stand_ins", False)
+                ratios = map(row["ratios"].get, ("plain", "tuned"))
                 yield [
-                    f"{_machine(path)}: {row['hardware']}; {libraries}",
+                    f"{_machine(path)}: {row['hardware']}; {libraries}{note}",
                     *(_fps(row.get(key)) for key in ("fps", "stream_fps", "jpeg_fps")),
-                    *(f"{row['ratios'][key]:.2f}x" for key in ("plain", "tuned")),
+                    *(f"{ratio:.2f}x" if ratio else "" for ratio in ratios),
                     f"{row['ratios']['ceiling']:.0%}",
                 ]
 

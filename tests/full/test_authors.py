@@ -15,7 +15,7 @@ from mwr.runtime.backends.tensorrt.library import Library
 from mwr.runtime.building import build
 from tests.export.test_packing import ranks_of_both
 from tests.full.conftest import OFFICIAL
-from tests.support import UTK, json_lines, mwr, needs_data, run, skip_without_gpu
+from tests.support import UTK, json_lines, mwr, needs_data, run
 
 pytestmark = [pytest.mark.slow, needs_data]
 
@@ -38,18 +38,7 @@ def test_the_ranks_of_every_stage(utk):
 
 def test_the_ranks_through_the_tensorrt_backend(utk, card):
     """Real cuda-bindings over the strict driver. ONNX Runtime does the engines' arithmetic."""
-    assert_the_authors_ranks(utk, "tensorrt-rtx")
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("backend", ["tensorrt", "tensorrt-rtx"])
-def test_the_ranks_on_a_real_gpu(request, backend):
-    skip_without_gpu(backend)
-    assert_the_authors_ranks(request.getfixturevalue("utk"), backend)
-
-
-def assert_the_authors_ranks(utk, backend):
-    rows, options = rows_of("expected.csv"), {"backend": backend, "precision": "fp32"}
+    rows, options = rows_of("expected.csv"), {"backend": "tensorrt-rtx", "precision": "fp32"}
     assert build(utk, "cuda", **options).probed
     with Predictor(utk, "cuda", **options) as model:
         found = model.predict_batch([UTK / "utk" / row["filename"] for row in rows], columns=True)

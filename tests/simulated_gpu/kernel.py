@@ -55,7 +55,7 @@ def arithmetic(model):
 
 
 def arithmetic_of(key):
-    return _graphs[key]
+    return _graphs.get(key)
 
 
 class Kernel:

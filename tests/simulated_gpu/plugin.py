@@ -3,6 +3,7 @@
 import ctypes.util
 import shutil
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -29,17 +30,23 @@ def pytest_configure(config):
 
 @pytest.fixture
 def card(request, monkeypatch):
-    """A machine with a GPU and every library for it. A mistake or a leak fails the test."""
     card = request.config.stash.get(_CARD, None)
     if card is None:
         pytest.skip("needs Linux and a C compiler, and beside a real GPU --simulate-gpu")
+    with plugged_in(card, monkeypatch):
+        yield card
+
+
+@contextmanager
+def plugged_in(card, monkeypatch):
+    """A machine with a GPU and every library for it. A mistake or a leak is a failure."""
     card.plug_in()
     card.provider = plug_cuda_provider(card, monkeypatch)
     card.tensorrt = tensorrt(card, "tensorrt", "11.0.0")
     card.rtx = tensorrt(card, "tensorrt_rtx", "1.6.1")
     monkeypatch.setitem(sys.modules, "tensorrt", card.tensorrt)
     monkeypatch.setitem(sys.modules, "tensorrt_rtx", card.rtx)
-    yield card
+    yield
     verdict = card.take_mistakes(), card.held()
     card.unplug()
     assert verdict == ([], 0)

@@ -191,6 +191,8 @@ def tensorrt(card, name, version):
             unless_failing("Runtime", True) or int(None)
 
         def deserialize_cuda_engine(self, data):
+            if not arithmetic_of(json.loads(data)["graph"]):
+                return None  # It is from another process.
             engine = Engine(data)
             return unless_failing("deserialize_cuda_engine", engine, batch=engine.batch)
 

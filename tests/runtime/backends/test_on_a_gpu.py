@@ -1,8 +1,9 @@
-"""Each real GPU backend, held to the CPU's results."""
+"""Each real GPU backend, held to the CPU's results. `--simulate-gpu` rehearses these tests."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,10 +25,21 @@ pytestmark = pytest.mark.gpu
     ],
     ids="-".join,
 )
-def form(request):
+def form(request, made):
     backend, layer = request.param
+    if request.config.getoption("--simulate-gpu"):
+        request.getfixturevalue("pycuda" if layer == "pycuda" else "card")
     skip_without_gpu(backend, layer)
-    return {"device": "cuda", "backend": backend, "cuda_layer": layer, "max_batch": 16}
+    options = {"device": "cuda", "backend": backend, "cuda_layer": layer, "max_batch": 16}
+    # Real builds take long, so these tests share their engines.
+    real = not request.config.getoption("--simulate-gpu")
+    return options | ({"cache_dir": made("engines", Path.mkdir)} if real else {})
+
+
+@pytest.fixture
+def real_kernels(request):
+    if request.config.getoption("--simulate-gpu"):
+        pytest.skip("needs a real GPU")
 
 
 def test_fp32_from_eight_threads(form, bundle, model, pictures):
@@ -51,7 +63,7 @@ def test_other_precisions(form, bundle, model, pictures, precision, shift):
         assert np.mean([abs(one.rank - other.rank) for one, other in pairs]) <= shift
 
 
-def test_frames_from_pytorch_on_a_side_stream(form, bundle, model, pictures):
+def test_frames_from_pytorch_on_a_side_stream(form, real_kernels, bundle, model, pictures):
     torch = pytest.importorskip("torch")
     pixels, expected = (
         torch.from_numpy(prepared(model, pictures)).cuda(),
@@ -63,6 +75,18 @@ def test_frames_from_pytorch_on_a_side_stream(form, bundle, model, pictures):
         torch.cuda._sleep(10**8)
         assert_same(gpu.predict_batch(frames.copy_(pixels)), expected)
         assert_same(gpu.predict_batch(frames[0].copy_(each) for each in pixels), expected)
+
+
+def test_frames_from_cupy_on_a_side_stream(form, real_kernels, bundle, model, pictures):
+    cupy = pytest.importorskip("cupy")
+    pixels, expected = cupy.asarray(prepared(model, pictures)), model.predict_batch(pictures)
+    frames, ballast = cupy.zeros_like(pixels), cupy.zeros(1 << 26, cupy.float32)
+    cupy.cuda.Device().synchronize()
+    with Predictor(bundle, precision="fp32", **form) as gpu, cupy.cuda.Stream(non_blocking=True):
+        for _ in range(200):
+            ballast += 1
+        frames[:] = pixels
+        assert_same(gpu.predict_batch(frames), expected)
 
 
 def test_pinned_memory_and_columns(form, bundle, model, pictures):
@@ -78,10 +102,11 @@ def test_every_size_loads_in_cuda_graphs_and_agrees(form, six, aged, caplog):
     assert result["agrees"] and not result["skipped"] and not caplog.messages
 
 
-def test_the_baselines(form, bundle, glasses):
+def test_the_baselines(form, real_kernels, bundle, glasses):
     if not find_spec("torch"):
         pytest.skip("needs PyTorch")
     chosen = ("--backend", form["backend"], "--device", "cuda", "--cuda-layer", form["cuda_layer"])
+    chosen += ("--cache-dir", form["cache_dir"], "--precision", "fp16", "--no-start-up")
     options = ("--baselines", "--batch", "1,5", "--seconds", 0.1, "--format", "json")
     result = json.loads(mwr("bench", bundle, glasses / "test", *chosen, *options).stdout)
-    assert all(row["mean_shift"] <= 0.1 for row in result["agreement"])
+    assert result["agreement"] and all(row["mean_shift"] <= 0.1 for row in result["agreement"])
