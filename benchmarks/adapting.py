@@ -1,8 +1,8 @@
-"""What `mwr adapt` gains and costs for utkface-mobilenet, and which images it finds unfamiliar.
+"""What `mwr adapt` gains and costs for `ages`, and which images it finds unfamiliar.
 
 python -m benchmarks.adapting DATA [THINGS]
 
-DATA holds appa-real/, utkface/, fgnet/ and yunet/. THINGS is a folder of pictures with no faces.
+DATA holds appa-real/, utkface/ and fgnet/. THINGS is a folder of pictures with no faces.
 """
 
 import json
@@ -20,9 +20,9 @@ import mwr
 from mwr.bench.speed.timing import one_by_one, race
 from mwr.data.images import images_under
 from mwr.data.labels import Sample, read_list, write_list
-from mwr.train.aligned import align_samples
+from mwr.faces.samples import align_samples
 
-STARTER = Path(__file__).parent.parent / "models" / "utkface-mobilenet.mwr"
+AGES = Path(__file__).parent.parent / "models" / "ages.mwr"
 DRAWS, IMAGES = 10, 200
 
 
@@ -41,10 +41,10 @@ def gains(samples: list[Sample], features: Any, chosen: list[Any], folder: Path)
     written = 0
     for rows in chosen:
         write_list(folder / "own.csv", [samples[row] for row in rows])
-        result = mwr.adapt(STARTER, folder / "own.csv", folder / "own.mwr", device="cpu")
+        result = mwr.export.adapt(AGES, folder / "own.csv", folder / "own.mwr", device="cpu")
         rest, written = np.setdiff1d(np.arange(len(samples)), rows), written + result.written
-        for when, bundle in zip(found, (STARTER, folder / "own.mwr"), strict=True):
-            used = bundle if result.written else STARTER
+        for when, bundle in zip(found, (AGES, folder / "own.mwr"), strict=True):
+            used = bundle if result.written else AGES
             found[when].append(_scores(used, features[rest], [samples[row] for row in rest]))
     means = {
         when: {key: statistics.fmean(row[key] for row in rows) for key in rows[0]}
@@ -57,14 +57,18 @@ def costs(samples: list[Sample], folder: Path) -> dict[str, float]:
     write_list(folder / "own.csv", samples)
     paths, seconds = [sample.path for sample in samples], {}
     for name, work in {
-        "predict": lambda: mwr.predict(STARTER, paths, device="cpu"),
-        "adapt": lambda: mwr.adapt(STARTER, folder / "own.csv", folder / "own.mwr", device="cpu"),
+        "predict": lambda: mwr.batch.predict(AGES, paths, device="cpu"),
+        "adapt": lambda: mwr.export.adapt(
+            AGES, folder / "own.csv", folder / "own.mwr", device="cpu"
+        ),
     }.items():
         start = time.perf_counter()
         work()
         seconds[f"{name}_seconds"] = time.perf_counter() - start
-    with mwr.Predictor(STARTER, "cpu") as plain, mwr.Predictor(folder / "own.mwr", "cpu") as own:
-        arrays = [plain.manifest.preprocessing(sample.load()) for sample in samples[:20]]
+    with mwr.Predictor(AGES, "cpu") as plain, mwr.Predictor(folder / "own.mwr", "cpu") as own:
+        arrays = [
+            plain.manifest.preprocessing(mwr.load_image(sample.path)) for sample in samples[:20]
+        ]
         contenders = {
             "plain": one_by_one(lambda n: plain.predict(arrays[n], prepared=True)),
             "adapted": one_by_one(lambda n: own.predict(arrays[n], prepared=True)),
@@ -80,7 +84,7 @@ def _quarters(image: Image.Image) -> list[Image.Image]:
 
 def measure(data: Path, things: Path | None, folder: Path) -> dict[str, Any]:
     rng, photos = np.random.default_rng(0), read_list(data / "fgnet" / "labels.csv")
-    with mwr.Predictor(STARTER, "cpu", detector=data / "yunet" / "yunet_n_dynamic.onnx") as model:
+    with mwr.Predictor(AGES, "cpu") as model:
         shape = model.manifest.preprocessing
         lists = {
             "appa-real": read_list(data / "appa-real" / "valid.csv"),

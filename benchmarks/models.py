@@ -1,4 +1,4 @@
-"""The figures of the models' card: errors by age, steadiness, and speed side by side.
+"""The figures of the models' card: errors by age, and steadiness.
 
 python -m benchmarks.models DATA
 
@@ -14,8 +14,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import mwr
-from benchmarks.faces import AGES, DETECTOR, OLD_STARTER
-from mwr.bench.speed.timing import one_by_one, race
+from benchmarks.faces import AGES
 from mwr.data.labels import Sample, read_list
 
 LISTS = {
@@ -24,7 +23,7 @@ LISTS = {
     "fgnet": "fgnet/labels.csv",
 }
 BANDS = ((0, 12), (13, 17), (18, 29), (30, 44), (45, 59), (60, 116))
-MIRRORED, LOADS = 1500, 6
+MIRRORED = 1500
 
 
 def scores(samples: list[Sample], found: list[mwr.Prediction]) -> dict[str, Any]:
@@ -60,7 +59,10 @@ def card(model: mwr.Predictor, samples: list[Sample], faces: bool) -> dict[str, 
     def rank(images: list[Image.Image]) -> list[mwr.Prediction]:
         return [model.predict_faces(i)[0] for i in images] if faces else model.predict_batch(images)
 
-    images, step = [sample.load() for sample in samples], max(1, len(samples) // MIRRORED)
+    images, step = (
+        [mwr.load_image(sample.path) for sample in samples],
+        max(1, len(samples) // MIRRORED),
+    )
     found, mirrored = rank(images), rank([ImageOps.mirror(each) for each in images[::step]])
     moves = np.abs([a.rank - b.rank for a, b in zip(found[::step], mirrored, strict=True)])
     return scores(samples, found) | {
@@ -69,31 +71,14 @@ def card(model: mwr.Predictor, samples: list[Sample], faces: bool) -> dict[str, 
     }
 
 
-def speeds(samples: list[Sample]) -> dict[str, float]:
-    """Two loads of one bundle can differ by several per cent, so each is loaded a few times."""
-    loads = {
-        (p.stem, n): mwr.Predictor(p, "cpu") for n in range(LOADS) for p in (AGES, OLD_STARTER)
-    }
-    arrays = [loads["ages", 0].manifest.preprocessing(sample.load()) for sample in samples]
-    contenders = {
-        key: one_by_one(lambda n, model=model: model.predict(arrays[n], prepared=True))  # type: ignore[misc]
-        for key, model in loads.items()
-    }
-    timings = race(contenders, len(arrays), seconds=0, rounds=20)
-    return {
-        name: float(np.mean([timings[name, n].fps(1) for n in range(LOADS)])) for name, _ in loads
-    }
-
-
 def measure(data: Path) -> dict[str, Any]:
-    models = {p.stem: mwr.Predictor(p, "cpu", detector=DETECTOR) for p in (AGES, OLD_STARTER)}
+    models = {"ages": mwr.Predictor(AGES, "cpu")}
     lists = {name: read_list(data / path) for name, path in LISTS.items()}
     result = {
         name: {key: card(model, samples, key == "fgnet") for key, samples in lists.items()}
         for name, model in models.items()
     }
-    fps = speeds(lists["appa-real"][:20])
-    return result | {"fps": fps, "setup": str(models["ages"].setup), "detector": DETECTOR.name}
+    return result | {"setup": str(models["ages"].setup)}
 
 
 if __name__ == "__main__":

@@ -7,9 +7,8 @@ from benchmarks.tables import FOLDER, accuracy, speed
 
 TABLES = (
     ("README.md", speed.headline_table),
+    ("docs/speed.md", speed.comparison_table),
     ("docs/speed.md", speed.breakdown_table),
-    ("docs/speed.md", speed.host_table),
-    ("docs/speed.md", speed.faces_table),
     ("docs/speed.md", speed.processes_table),
     ("docs/serving.md", speed.serving_table),
     ("docs/adapting.md", accuracy.adapting_table),

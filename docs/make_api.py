@@ -1,11 +1,21 @@
 """Write docs/api.md from the docstrings of the public names, which the packages' stubs list."""
 
 import ast
+import dataclasses
+import inspect
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from mwr.compat import MOVED
+from mwr.batch.options import JobOptions
+from mwr.data.labels import ListOptions
+from mwr.export.options import ExportOptions
+from mwr.networks.options import Selection
+from mwr.options import Options
+from mwr.runtime.backends.options import RuntimeOptions
+from mwr.runtime.options import PredictorOptions
+from mwr.serve.limits import Limits
+from mwr.train.settings import Settings, TrainOptions
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "api.md"
@@ -25,32 +35,27 @@ COMMANDS = {
     "demo": "mwr.demo.demo",
 }
 SECTIONS = {
-    "Predicting": ("runtime", "method", "faces"),
-    "Jobs": ("batch",),
-    "Serving": ("serve",),
-    "Training and export": ("train", "export", "bundle"),
-    "Inputs": ("data", "files"),
+    "Predicting": ("runtime", "method", "data"),
+    "What the commands return": ("batch", "export"),
     "Errors and progress": ("errors", "progress"),
 }
+OPTIONS: tuple[type[Options], ...] = (
+    *(RuntimeOptions, PredictorOptions, JobOptions, Limits),
+    *(ListOptions, Settings, TrainOptions, ExportOptions, Selection),
+)
 INTRODUCTION = """\
 # API reference
 
 Everything here is reachable after `import mwr`. `docs/make_api.py` writes this page from the
 docstrings. [In a Python app](embedding.md) has examples, and [the method](method.md#glossary)
 defines the words. In signatures, `Array` is a NumPy array, `Pixels` is one of uint8, and `Row` is a
-dictionary.
+dictionary. `Rank` is an int, or a float for labels with fractions. `ImageLike` is
+[any image](embedding.md#images), and `Tensor` is another library's array.
 
 ## Commands
 
 Each command is one function. A keyword has the meaning of the option with its name, which
 `mwr COMMAND --help` describes. The function returns what the command prints.
-"""
-OLDER_NAMES = """\
-## Older names
-
-These keep working, with no warning. So do the flags `--rate` and `--head-rate`, and the keywords
-`precisions` of `export`, `tolerances` of `evaluate` and `batches` of `bench`. Under its old name,
-`mwr.runtime.jobs.predict` prints its rows when it is given no `out`.
 """
 
 
@@ -120,25 +125,35 @@ def _entry(title: str, module: str) -> Iterator[str]:
                 yield from (text, *_class(name, node, source))
 
 
+def _keywords(kind: type[Options]) -> Iterator[str]:
+    known = [each for each in OPTIONS if each in kind.__bases__]
+    inherited = {each.name for base in known for each in dataclasses.fields(base)}
+    rows: list[tuple[str, ...]] = []
+    for each in (each for each in dataclasses.fields(kind) if each.name not in inherited):
+        about = each.metadata["about"]
+        choices = f" One of {', '.join(about.allowed)}." * bool(about.allowed)
+        rows.append((f"`{each.name}`", f"`{each.default!r}`", about.help + choices))
+    more = "".join(f" These come on top of the `{each.__name__}`." for each in known)
+    yield from (f"### `{kind.__name__}`", f"{inspect.getdoc(kind)}{more}")
+    yield _table(("Keyword", "Default", "Meaning"), rows)
+
+
 def page() -> str:
     rows: list[tuple[str, ...]] = [(f"`mwr {c}`", f"`{name}`") for c, name in COMMANDS.items()]
     parts, others = [INTRODUCTION, _table(("Command", "Function"), rows)], _exports("mwr")
     for title in COMMANDS.values():
         package, _, name = title.rpartition(".")
         parts += _entry(title, _exports(package).get(name, package))
-        others.pop(name, None)
+    parts += _entry("mwr.serve.create_app", "mwr.serve.running")
     del others["__version__"]
     for section, packages in SECTIONS.items():
         parts.append(f"## {section}")
         names = [n for each in packages for n, at in others.items() if at.split(".")[1] == each]
-        if "serve" in packages:
-            parts += _entry("mwr.serve.create_app", "mwr.serve.running")
         for name in sorted(names, key=lambda name: not name.startswith("Predictor")):
             parts += _entry(f"mwr.{name}", others.pop(name))
     if others:
         raise SystemExit(f"no section holds {', '.join(others)}: add its package to SECTIONS")
-    moved: list[tuple[str, ...]] = [(f"`{old}`", f"`{new}`") for old, new in MOVED.items()]
-    parts += [OLDER_NAMES, _table(("Old module", "Its names are now in"), moved)]
+    parts += ["## Keywords", *(part for kind in OPTIONS for part in _keywords(kind))]
     return "\n\n".join(part.strip() for part in parts if part) + "\n"
 
 

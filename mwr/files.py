@@ -22,6 +22,12 @@ def checksum(path: Path) -> str:
     return digest.hexdigest()
 
 
+def cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return user_cache_path("mwr-deploy", appauthor=False)
+
+
 def _beside(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name[:64]}.{uuid.uuid4().hex[:8]}.partial")

@@ -21,8 +21,8 @@ from mwr.runtime.backends.options import RuntimeOptions
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
 UTK = DATA / "utkface"
-DETECTOR = ROOT / "models" / "yunet" / "yunet_n_dynamic.onnx"
-STARTER = ROOT / "models" / "utkface-mobilenet.mwr"
+DETECTOR = ROOT / "mwr" / "faces" / "yunet_n_dynamic.onnx"
+AGES = ROOT / "models" / "ages.mwr"
 
 EXACT = {"device": "cuda", "precision": "fp32", "max_batch": 16}
 
@@ -30,7 +30,7 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is abs
 
 
 def skip_without_gpu(backend, layer="auto"):
-    options = RuntimeOptions("cuda", backend, cuda_layer=layer)
+    options = RuntimeOptions(device="cuda", backend=backend, cuda_layer=layer)
     try:
         options.candidates()[0].load().describe(backend, options)
     except (NoGpuError, MissingExtraError):

@@ -1,14 +1,19 @@
 """What `import mwr` offers."""
 
+import csv
 import inspect
+import json
+import re
+import shutil
 import sys
-import typing
+from dataclasses import fields
 
 import pytest
 
 import mwr
+from docs.make_api import OPTIONS
 from mwr.cli import main
-from tests.support import run
+from tests.support import ROOT, run
 
 FUNCTIONS = {
     "train": mwr.train.train,
@@ -24,7 +29,6 @@ FUNCTIONS = {
     "check": mwr.bench.check,
     "demo": mwr.demo.demo,
 }
-PUBLIC = [getattr(mwr, name) for name in mwr.__all__]
 
 
 def test_nothing_is_imported_until_it_is_used_and_no_name_needs_an_extra():
@@ -45,45 +49,65 @@ except mwr.MissingExtraError as error:
 
 
 @pytest.mark.parametrize("name", main.commands)
-def test_each_option_of_a_command_is_a_typed_keyword_of_its_function(name):
-    hints = typing.get_type_hints(FUNCTIONS[name])
-    for parameter in inspect.signature(FUNCTIONS[name]).parameters.values():
-        if parameter.kind == parameter.VAR_KEYWORD:
-            hints |= typing.get_type_hints(typing.get_args(hints[parameter.name])[0])
+def test_each_option_of_a_command_is_a_keyword_of_its_function(name):
+    function = FUNCTIONS[name]
+    said = function.__doc__ + mwr.serve.create_app.__doc__ * (name == "serve")
+    keywords = set(inspect.signature(function).parameters)
+    keywords |= {f.name for kind in OPTIONS if f"`{kind.__name__}`" in said for f in fields(kind)}
     flags = {each.opts[0].lstrip("-").replace("-", "_") for each in main.commands[name].params}
     # The command prints the function's result in that format.
-    assert flags - ({"format"} if name != "predict" else set()) <= set(hints)
+    assert flags - ({"format"} if name != "predict" else set()) <= keywords
 
 
-def own_types(hint):
-    if inspect.isclass(hint) and hint.__module__.startswith("mwr."):
-        yield hint
-    for inner in typing.get_args(hint):
-        for each in inner if isinstance(inner, list) else [inner]:
-            yield from own_types(each)
-
-
-def test_every_type_in_a_public_signature_is_exported():
-    typed = list(FUNCTIONS.values())
-    for thing in PUBLIC:
-        if inspect.isfunction(thing) or inspect.isclass(thing):
-            typed.append(thing)
-            methods = inspect.getmembers(thing, inspect.isfunction)
-            typed += [each for name, each in methods if name[0] != "_" or name == "__init__"]
-    # A type that is imported only for type checkers must be found among the exported names.
-    names = dict(zip(mwr.__all__, PUBLIC, strict=True))
-    hints = [hint for each in typed for hint in typing.get_type_hints(each, None, names).values()]
-    found = {each for hint in hints for each in own_types(hint)}
-    assert len(found) > 15 and not [each for each in found if each not in PUBLIC]
-
-
-def test_keywords_take_the_place_of_option_objects(bundle, glasses, pictures, tmp_path):
+def test_a_lists_options_are_keywords(bundle, glasses, pictures, tmp_path):
     rows = [f"{p.relative_to(glasses)},{p.parent.name},{n % 4}\n" for n, p in enumerate(pictures)]
     (tmp_path / "list.csv").write_text("photo,level,fold\n" + "".join(rows))
     columns = {"images": glasses, "file_column": "photo", "rank_column": "level"}
-    scores = mwr.evaluate(
+    scores = mwr.bench.evaluate(
         bundle, tmp_path / "list.csv", **columns, where="fold=1", cs=[2], by="fold"
     )
     assert (scores["count"], scores["cs2"], list(scores["by"]["fold"])) == (10, 100, ["1"])
-    older = {"options": mwr.ListOptions(**columns, where=("fold=1",)), "tolerances": [2]}
-    assert mwr.evaluate(bundle, tmp_path / "list.csv", **older, by=["fold"]) == scores
+    with pytest.raises(TypeError, match="tolerances"):
+        mwr.bench.evaluate(bundle, tmp_path / "list.csv", **columns, tolerances=[2])
+
+
+def with_one_more_line(folder, file, after, line, program):
+    """What a program prints on a copy of the package."""
+    shutil.copytree(ROOT / "mwr", folder / "mwr")
+    text = (folder / "mwr" / file).read_text()
+    assert text.count(after) == 1
+    (folder / "mwr" / file).write_text(text.replace(after, f"{after}    {line}\n"))
+    return run(sys.executable, "-c", program, cwd=folder).stdout
+
+
+def test_a_new_option_of_the_predictor_is_one_declaration(bundle, tmp_path):
+    program = f"""
+import mwr, mwr.cli
+print(mwr.Predictor({str(bundle)!r}, "cpu", patience=7).options.patience)
+for name in ("predict", "eval", "adapt", "serve", "bench"):
+    mwr.cli.main([name, "--help"], standalone_mode=False, terminal_width=200)
+try:
+    mwr.batch.predict({str(bundle)!r}, [], patience=0)
+except mwr.InputError as error:
+    print(error)
+"""
+    line = 'patience: int = option(3, "How long to wait.", least=1)'
+    after = 'with a warning.\n    """\n'
+    said = with_one_more_line(tmp_path, "runtime/options.py", after, line, program)
+    assert said.startswith("7\n") and said.endswith("--patience must be at least 1, not 0\n")
+    assert len(re.findall(r"--patience INTEGER +How long to wait. Default: 3.", said)) == 5
+
+
+def test_a_new_field_of_a_result_is_one_declaration(bundle, pictures, tmp_path):
+    program = f"""
+import mwr, pyarrow.parquet
+from mwr.serve.schema import Row
+for out in ("o.csv", "o.jsonl", "o.parquet"):
+    mwr.batch.predict({str(bundle)!r}, [{str(pictures[0])!r}], out=out, device="cpu")
+print(pyarrow.parquet.read_table("o.parquet")["spread"].to_pylist(), "spread" in Row.model_fields)
+"""
+    after, line = 'all their frames so far."""\n', "spread: float = 0.25"
+    said = with_one_more_line(tmp_path, "runtime/prediction.py", after, line, program)
+    assert said == "[0.25] True\n"
+    assert json.loads((tmp_path / "o.jsonl").read_text())["spread"] == 0.25
+    assert next(csv.DictReader((tmp_path / "o.csv").read_text().splitlines()))["spread"] == "0.25"

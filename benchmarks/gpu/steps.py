@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from subprocess import run
 from typing import Any
 from xml.etree import ElementTree
@@ -59,8 +60,8 @@ def speed(job: Job, model: str, backend: str) -> Found:
     timing |= {"seconds": job.seconds, "precision": "fp16" if model == "six" else "auto"}
     with job.card():
         try:
-            entry = RuntimeOptions("cuda", backend).candidates()[0]
-            entry.load().describe(backend, RuntimeOptions("cuda", backend))
+            entry = RuntimeOptions(device="cuda", backend=backend).candidates()[0]
+            entry.load().describe(backend, RuntimeOptions(device="cuda", backend=backend))
         except mwr.MissingExtraError as error:
             raise SkippedError(str(error)) from error
         starts = [_first_result(bundle, options | {"max_batch": job.batch}) for _ in range(2)]
@@ -72,7 +73,7 @@ def speed(job: Job, model: str, backend: str) -> Found:
     return found | {"first_result_seconds": starts[0], "cached_first_result_seconds": starts[1]}
 
 
-def _first_result(bundle: mwr.PathLike, options: Found) -> float:
+def _first_result(bundle: Path, options: Found) -> float:
     start = time.perf_counter()
     with mwr.Predictor(bundle, **options) as model:
         model.predict(model.input_buffer(1)[0], prepared=True)

@@ -29,7 +29,7 @@ def familiarity_table() -> str:
         "fgnet, unaligned": "The same, without `--faces`",
         "plain": "Frames of one colour",
         "noise": "Noise",
-        "things": "Other things: scikit-image's and scikit-learn's pictures, and their quarters",
+        "things": "Photos of animals, and their quarters",
     }
     found = result_of("adapting")["familiarity"]
     rows = [
@@ -43,7 +43,7 @@ def familiarity_table() -> str:
 def models_table() -> str:
     found, rows = result_of("models"), []
     for key, name in SETS.items():
-        for model in ("ages", "utkface-mobilenet"):
+        for model in ("ages",):
             own = found[model][key]
             whole = own["parts"]["all"]
             errors = f"{whole['model_mae']:.2f}", f"{whole['model_bias']:+.1f}"

@@ -1,14 +1,15 @@
 """Speed and memory."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.tables import FOLDER, markdown, result_of
 
-MODELS = {"starter": "MobileNetV3", "six": "Six VGG16", "shared": "One shared VGG16"}
+MODELS = {"ages": "`ages`", "six": "Six VGG16", "shared": "One shared VGG16"}
 ROWS = (
-    ("cpu", "starter", "fp16", 1),
+    ("cpu", "ages", "fp16", 1),
     ("cpu", "six", "fp32", 1),
     ("cpu", "six", "int8", 1),
     ("cuda", "six", "fp16", 1),
@@ -50,62 +51,30 @@ def _measured(device: str, model: str, precision: str, batch: int) -> Iterator[l
                 ]
 
 
-def headline_table() -> str:
-    rows = []
+def _rows() -> Iterator[list[str]]:
     for device, model, kind, batch in ROWS:
         empty = [f"{'GPU' if device == 'cuda' else 'CPU'}: not measured", *[""] * 6]
         for figures in list(_measured(device, model, kind, batch)) or [empty]:
-            rows.append([f"{MODELS[model]}, {kind.upper()}", str(batch), *figures])
-    return markdown(HEADER, rows)
+            yield [f"{MODELS[model]}, {kind.upper()}", str(batch), *figures]
 
 
-def host_table() -> str:
-    """Each cell has the earlier commit's figure, and then this one's."""
-    header = ("Work", "Processor", "Idle ms", "Share", "Waits", "Launches", "Copy calls")
-    ways = {"calls": "single calls", "stream": "a stream", "pinned": "pinned, columns"}
-    rows = []
-    for path in sorted(FOLDER.glob("host-*.json")):
-        result = json.loads(path.read_text())
-        for row in result["rows"]:
-            idle, *counts = (
-                f"{row['before'][key]:.3g} → {row['now'][key]:.3g}"
-                for key in ("exposed_ms", "waits", "launches", "copy_calls")
-            )
-            work = f"{MODELS[row['model']]}, batch {row['batch']}, {ways[row['way']]}"
-            rows.append([work, _machine(path), idle, f"{row['share']:.0%}", *counts])
-    return markdown(header, rows)
+def headline_table() -> str:
+    rows = [[*row[:2], re.sub(", torch [^;]*", "", row[2]), row[3], row[6]] for row in _rows()]
+    return markdown((*HEADER[:4], HEADER[6]), rows)
+
+
+def comparison_table() -> str:
+    return markdown(HEADER, [row for row in _rows() if row[3]])
 
 
 def breakdown_table() -> str:
     parts = ("decode", "resize", "encoder", "head", "walk")
     rows = [
         [str(row["batch"]), *(f"{row['breakdown_ms'][part]:.2f}" for part in parts), _machine(path)]
-        for path in sorted(FOLDER.glob("cpu-starter-*.json"))
+        for path in sorted(FOLDER.glob("cpu-ages-*.json"))
         for row in json.loads(path.read_text())["results"]
     ]
     return markdown(("Batch", *map(str.capitalize, parts), "Processor"), rows)
-
-
-def faces_table() -> str:
-    found = result_of("faces")
-    rows = [
-        [
-            name,
-            f"{each['before']:{form}}",
-            f"{each['now']:{form}}",
-            f"{each['now'] / each['before']:.2f}",
-        ]
-        for name, each, form in (
-            ("Frames a second, in a 720p clip with two faces", found["video"]["fps"], ".0f"),
-            ("Upright photos a second, of FG-NET", found["upright"]["per_second"], ".0f"),
-            (
-                "Seconds for a whole process on one photo",
-                found["processes"]["one_photo_seconds"],
-                ".2f",
-            ),
-        )
-    ]
-    return markdown(("With `--faces`", found["before"], "Now", "Ratio"), rows)
 
 
 def processes_table() -> str:

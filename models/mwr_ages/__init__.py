@@ -3,4 +3,3 @@
 from pathlib import Path
 
 AGES = Path(__file__).parent / "ages.mwr"
-YUNET = Path(__file__).parent / "yunet" / "yunet_n_dynamic.onnx"

@@ -8,8 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from typing_extensions import Unpack
-
 from mwr.batch.formats import arrow_table, stored_source
 from mwr.batch.rows import Ranker, Row, error_rows
 from mwr.batch.sources import Item
@@ -19,7 +17,7 @@ from mwr.errors import BackendError, ImageError, MWRError, require
 from mwr.files import PathLike
 from mwr.runtime.backends.onnxruntime.package import NO_TELEMETRY
 from mwr.runtime.backends.options import RuntimeOptions
-from mwr.runtime.predictor import Predictor, PredictorOptions
+from mwr.runtime.predictor import Predictor
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +53,7 @@ class RankImages:
         bundle: Shipped | PathLike,
         faces: bool = False,
         trace: bool = False,
-        **options: Unpack[PredictorOptions],
+        **options: Any,
     ) -> None:
         if isinstance(bundle, Shipped):
             self._folder = TemporaryDirectory(prefix="mwr-")
@@ -131,12 +129,8 @@ def _dataset(
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     data.DataContext.get_current().enable_progress_bars = False
     detector = options.pop("detector", None)
-    if options["faces"]:
-        from mwr.faces.detection import FaceFinder
-
-        detector = FaceFinder(detector).path
     resources, options = _resources(ray.cluster_resources(), options)
-    Bundle(bundle).check_precision(options.get("precision", "auto"))
+    Bundle(bundle).check_precision(RuntimeOptions.take(dict(options)).precision)
     tasks = -(-len(paths) // _IMAGES_IN_TASK)
     kind, each = ("GPU", 1) if "num_gpus" in resources else ("CPU", resources["num_cpus"])
     room = max(1, int(ray.cluster_resources().get(kind, 0) // each))
@@ -175,12 +169,12 @@ def _resources(
     cluster: Mapping[str, float], options: dict[str, Any]
 ) -> tuple[dict[str, int], dict[str, Any]]:
     """What each actor asks of Ray, and the options of its Predictor."""
-    asked = RuntimeOptions(options.get("device", "auto"), options.get("backend", "auto"))
+    asked = RuntimeOptions.take(dict(options))
     needs_gpu = all(entry.device == "cuda" for entry in asked.candidates())
     if needs_gpu and not cluster.get("GPU"):
         raise BackendError("the Ray cluster has no GPU: use --device cpu")
     if asked.device != "cpu" and cluster.get("GPU"):
         # Ray shows each actor its own GPU as number 0.
         return {"num_gpus": 1}, options | {"device": "cuda" if needs_gpu else "auto"}
-    threads = min(options.get("threads") or 1, max(1, int(cluster.get("CPU", 1))))
+    threads = min(asked.threads or 1, max(1, int(cluster.get("CPU", 1))))
     return {"num_cpus": threads}, options | {"device": "cpu", "threads": threads}

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import closing, nullcontext
 from fractions import Fraction
 from itertools import count
 from pathlib import Path
@@ -13,7 +12,6 @@ from PIL import Image
 from mwr.data.video import VIDEO_SUFFIXES
 from mwr.errors import InputError, require
 from mwr.runtime.prediction import Prediction
-from mwr.runtime.video import RankedFrame
 
 _COLOUR = (0, 230, 120)
 _H264 = ("libx264", {"preset": "veryfast", "crf": "21", "bf": "0"})
@@ -52,25 +50,21 @@ def draw(
     return image
 
 
-class Gallery:
+class DrawnFolder:
     """A folder of drawn pictures. A name that is taken gets a number, so nothing is replaced."""
 
-    def __init__(self, folder: Path, classes: Sequence[str]) -> None:
+    def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._classes = folder, classes
+        self._folder = folder
 
-    def save(
-        self,
-        source: str,
-        image: Image.Image,
-        predictions: Sequence[Prediction],
-        at: RankedFrame | None = None,
-    ) -> None:
-        stem = Path(source).stem[:50].replace(":", "") + ("" if at is None else f"-{at.frame:06}")
+    def save(self, place: dict[str, Any], image: Image.Image) -> None:
+        """`place` has a row's `source`, and for a video its `frame` and `time`."""
+        stem = Path(place["source"]).stem[:50].replace(":", "")
+        stem += f"-{place['frame']:06}" if "frame" in place else ""
         for copy in count(1):
             try:
                 with (self._folder / f"{stem}{f'-{copy}' * (copy > 1)}.jpg").open("xb") as file:
-                    return draw(image, predictions, self._classes).save(file, "JPEG", quality=90)
+                    return image.save(file, "JPEG", quality=90)
             except FileExistsError:
                 continue
 
@@ -78,29 +72,22 @@ class Gallery:
         pass
 
 
-class Film:
+class DrawnVideo:
     """One video of drawn frames, each at its own time. What was drawn stays if the job stops."""
 
-    def __init__(self, path: Path, classes: Sequence[str]) -> None:
-        self._av, self._path, self._classes = require("av", "video"), path.absolute(), classes
+    def __init__(self, path: Path) -> None:
+        self._av, self._path = require("av", "video"), path.absolute()
         self._file: Any = None
         self._stream: Any = None
         self._tick, self._gap = -1, 3600
 
-    def save(
-        self,
-        source: str,
-        image: Image.Image,
-        predictions: Sequence[Prediction],
-        at: RankedFrame | None = None,
-    ) -> None:
-        assert at is not None
+    def save(self, place: dict[str, Any], image: Image.Image) -> None:
         if self._file is None:
             self._begin(image.size)
         # Players need even sides.
-        drawn = draw(image, predictions, self._classes).crop((0, 0, *_even(image.size)))
+        drawn = image.crop((0, 0, *_even(image.size)))
         frame = self._av.VideoFrame.from_image(drawn)
-        tick = max(self._tick + 1, round(at.time / _TICK))
+        tick = max(self._tick + 1, round(place["time"] / _TICK))
         self._gap, self._tick = tick - self._tick if self._tick >= 0 else self._gap, tick
         frame.pts, frame.time_base = tick, _TICK
         self._write(frame)
@@ -126,26 +113,23 @@ class Film:
             self._file.close()
 
 
-Canvas = Gallery | Film
+Canvas = DrawnFolder | DrawnVideo
 
 
 def _even(size: tuple[int, int]) -> tuple[int, int]:
     return size[0] + size[0] % 2, size[1] + size[1] % 2
 
 
-def names_film(path: Path) -> bool:
+def names_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
 
 
-def check_film(path: Path) -> None:
+def check_video_name(path: Path) -> None:
     if path.suffix.lower() not in _ENCODERS:
         raise InputError(f"--draw writes a video as {', '.join(_ENCODERS)}, not as {path.suffix}")
     if path.exists():
         raise InputError(f"{path} exists: choose another --draw")
 
 
-def open_canvas(path: Path | None, classes: Sequence[str]) -> Any:
-    """A context that gives a `Canvas`, or None for no path."""
-    if path is None:
-        return nullcontext()
-    return closing((Film if names_film(path) else Gallery)(path, classes))
+def open_canvas(path: Path) -> Canvas:
+    return (DrawnVideo if names_video(path) else DrawnFolder)(path)

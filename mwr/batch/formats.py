@@ -5,38 +5,37 @@ import io
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import is_dataclass
+from functools import partial, reduce
+from operator import or_
 from pathlib import Path
-from typing import Any, TextIO
+from types import NoneType, UnionType
+from typing import Any, TextIO, get_args, get_type_hints
 
-from mwr.batch.rows import Row
+from mwr.batch.rows import ROW_TYPES, Row
 from mwr.bundle.manifest import Manifest
 from mwr.data.text import FORMULA_STARTS, cell, printable, table
 from mwr.errors import require
 from mwr.files import atomic_file
+from mwr.method.units import Rank
+from mwr.runtime.prediction import FIELDS
 
-FORMATS = ("table", "csv", "jsonl", "parquet")
-FIRST_CSV_COLUMNS = (
-    *("source", "frame", "faces", "face", "rank", "label", "value", "low", "high"),
-    *("x", "y", "width", "height", "initial_rank", "global_rank", "converged", "error"),
-)
-"""Those of the first release. A job that it began goes on with just these."""
-CSV_COLUMNS = (
-    *(*FIRST_CSV_COLUMNS, "familiarity", "unfamiliar", "walk_rank", "walk_value"),
-    *("score", "time", "track", "track_rank"),
-)
-TRACK_COLUMNS = ("source", "track", "track_rank", "frames", "start", "end", "error")
-"""Those of `--summary`."""
+_SPREAD = {name: each.metadata["csv"] for name, each in FIELDS.items() if each.metadata}
+CSV_COLUMNS = [part for name in ROW_TYPES if name != "error" for part in _SPREAD.get(name, [name])]
+# Programs may count on a column's place, so newer fields come after this one.
+CSV_COLUMNS.insert(CSV_COLUMNS.index("converged") + 1, "error")
+_TRACK_TYPES = {name: ROW_TYPES[name] for name in ("source", "track", "track_rank")}
+_TRACK_TYPES |= {"frames": int, "start": float, "end": float, "error": str}
+"""The fields of `--summary`."""
 _ROWS_IN_GROUP = 50_000
 
 Write = Callable[[Sequence[Row]], None]
 
 
 def _flat(row: Row) -> Row:
-    parts = {"interval": ("low", "high"), "box": ("x", "y", "width", "height")}
     return row | {
         name: value
-        for key, names in parts.items()
+        for key, names in _SPREAD.items()
         for name, value in zip(names, row.get(key, ()), strict=False)
     }
 
@@ -113,7 +112,7 @@ def text_writer(
 ) -> Write:
     """`begun` has the columns of the header, if the file already has one."""
     line: Callable[[Row], str] = _json_line
-    columns: Sequence[str] = begun or (TRACK_COLUMNS if summary else CSV_COLUMNS)
+    columns: Sequence[str] = begun or (list(_TRACK_TYPES) if summary else CSV_COLUMNS)
     if kind == "csv":
         line = partial(_csv_line, columns)
     if kind == "table":
@@ -136,21 +135,17 @@ def _json_line(row: Row) -> str:
 def arrow_table(rows: Sequence[Row], manifest: Manifest, summary: bool = False) -> Any:
     """Every column is there, and is null where it does not apply."""
     pa = require("pyarrow", "ray")
-    text, whole, real = pa.string(), pa.int32(), pa.float64()
-    rank = pa.array(manifest.units.values).type if manifest.units else whole
-    step = {"regressor": text, "step": whole, **dict.fromkeys(("start", "lower", "upper"), rank)}
-    step |= {"rho": real, "estimate": real, "rank": rank, "lower_file": text, "upper_file": text}
-    columns = {"source": text, **dict.fromkeys(("frame", "faces", "face"), whole), "rank": rank}
-    columns |= {"value": real, "initial_rank": rank, "global_rank": rank}
-    columns |= {"converged": pa.bool_(), "label": text, "error": text}
-    columns |= {"interval": pa.list_(rank), **dict.fromkeys(("box", "neighbours"), pa.list_(whole))}
-    columns |= {"trace": pa.list_(pa.struct(step)), "familiarity": real, "unfamiliar": pa.bool_()}
-    columns |= {"walk_rank": rank, "walk_value": real}
-    columns["nearest"] = pa.list_(pa.struct({"file": text, "rank": rank}))
-    columns |= {"score": real, "time": real, "track": whole, "track_rank": rank}
-    if summary:
-        columns |= {"frames": whole, "start": real, "end": real}
-        columns = {name: columns[name] for name in TRACK_COLUMNS}
+    rank = pa.array(manifest.units.values).type if manifest.units else pa.int32()
+    plain = {Rank: rank, str: pa.string(), int: pa.int32(), float: pa.float64(), bool: pa.bool_()}
+
+    def type_of(hint: Any) -> Any:
+        if isinstance(hint, UnionType):
+            hint = reduce(or_, set(get_args(hint)) - {NoneType})
+        if is_dataclass(hint):
+            return pa.struct({name: type_of(each) for name, each in get_type_hints(hint).items()})
+        return plain[hint] if hint in plain else pa.list_(type_of(get_args(hint)[0]))
+
+    columns = {k: type_of(v) for k, v in (_TRACK_TYPES if summary else ROW_TYPES).items()}
     stored = [row | {"source": stored_source(row["source"], "parquet")} for row in rows]
     return pa.Table.from_pylist(stored, pa.schema(columns))
 

@@ -5,21 +5,20 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TextIO, cast
+from typing import Any, TextIO, cast
 
-from typing_extensions import Unpack
-
-from mwr.batch.drawing import check_film, names_film, open_canvas
-from mwr.batch.formats import FORMATS, Write, parquet_writer, text_writer
+from mwr.batch.drawing import check_video_name, names_video, open_canvas
+from mwr.batch.formats import Write, parquet_writer, text_writer
+from mwr.batch.options import JobOptions
 from mwr.batch.resuming import Done, read_done
 from mwr.batch.rows import Ranker, Row
 from mwr.batch.sources import expand
 from mwr.bundle.reader import Bundle
-from mwr.data.video import check_every, is_live, is_stream
+from mwr.data.video import is_live, is_stream
 from mwr.errors import InputError
 from mwr.files import PathLike
 from mwr.progress import progress
-from mwr.runtime.predictor import Predictor, PredictorOptions
+from mwr.runtime.predictor import Predictor
 
 _SUFFIXES = {".csv": "csv", ".parquet": "parquet", ".txt": "table"}
 
@@ -32,61 +31,46 @@ class Summary:
     """The images and video frames, with the inputs that failed."""
     errors: int
     """How many of them failed."""
-    rows: list[Row] = field(default_factory=list, repr=False, hash=False)
+    rows: list[Row] = field(default_factory=list, repr=False)
     """The results, if there was no `out` to write them to. Each is a JSON line's fields."""
-    unfamiliar: int = field(default=0, compare=False)
+    unfamiliar: int = 0
     """How many of the pictures had a result that is marked `unfamiliar`."""
 
 
-def predict(
-    bundle: PathLike,
-    inputs: Sequence[PathLike],
-    *,
-    out: PathLike | TextIO | None = None,
-    format: str | None = None,
-    resume: bool = False,
-    faces: bool = False,
-    trace: bool = False,
-    draw: PathLike | None = None,
-    ray: str | None = None,
-    workers: int | None = None,
-    every: int = 1,
-    summary: bool = False,
-    **options: Unpack[PredictorOptions],
-) -> Summary:
+def predict(bundle: PathLike, inputs: Sequence[PathLike], **options: Any) -> Summary:
     """Rank the images in files, folders, patterns, videos and cameras.
 
     The rows are written to `out`, a path or an open text file, as they come. Without `out` they
     are returned in `Summary.rows`. An input that cannot be read gets a row with `error`.
-    `draw` is a folder, or for one video the name of a video file.
+    The keywords are the `JobOptions` and the `PredictorOptions`.
     """
-    path = Path(out) if out and isinstance(out, str | os.PathLike) else None
-    kind = format or (_SUFFIXES.get(path.suffix.lower(), "jsonl") if path else "table")
-    _check(inputs, path, kind, resume, trace)
-    drawn = Path(draw) if draw else None
-    _check_drawing(inputs, drawn, resume, ray)
-    check_every(every)
-    if summary and (not faces or resume or trace):
-        raise InputError("--summary needs --faces, and goes with neither --resume nor --trace")
+    job = JobOptions.take(options)
+    out, faces, trace, summary = job.out, job.faces, job.trace, job.summary
+    path = Path(out) if out and isinstance(out, str) else None
+    kind = job.format or (_SUFFIXES.get(path.suffix.lower(), "jsonl") if path else "table")
+    _check(inputs, path, kind, job)
+    drawn = Path(job.draw) if job.draw else None
+    _check_drawing(inputs, drawn, job)
     done = read_done(path, kind, faces) if path and path.exists() else Done(kind)
     pictures, errors, kept = done.pictures, done.errors, list[Row]()
     unfamiliar = done.unfamiliar
     with ExitStack() as stack:
-        if ray:
+        if job.ray:
             from mwr.batch.cluster import rank_on_cluster
             from mwr.batch.ray_connection import connect
 
             manifest = Bundle(bundle).manifest
-            stack.enter_context(connect(ray))
+            stack.enter_context(connect(job.ray))
             items = done.skip(expand(inputs))
-            results = rank_on_cluster(bundle, items, workers, faces=faces, trace=trace, **options)
+            options |= {"faces": faces, "trace": trace}
+            results = rank_on_cluster(bundle, items, job.workers, **options)
         else:
             model = stack.enter_context(Predictor(bundle, **options))
             manifest = model.manifest
             if faces:
                 model.face_finder()
-            canvas = stack.enter_context(open_canvas(drawn, manifest.classes))
-            results = Ranker(model, faces, trace, canvas, every)(done.skip(expand(inputs)))
+            canvas = stack.enter_context(closing(open_canvas(drawn))) if drawn else None
+            results = Ranker(model, faces, trace, canvas, job.every)(done.skip(expand(inputs)))
         stack.enter_context(closing(results))  # type: ignore[type-var]
         write: Write = kept.extend
         if path and kind == "parquet":
@@ -112,13 +96,12 @@ def _append(path: Path, length: int) -> TextIO:
     return file
 
 
-def _check(
-    inputs: Sequence[PathLike], out: Path | None, kind: str, resume: bool, trace: bool
-) -> None:
+def _check(inputs: Sequence[PathLike], out: Path | None, kind: str, job: JobOptions) -> None:
+    resume, trace = job.resume, job.trace
     if isinstance(inputs, str | os.PathLike):
         raise InputError("inputs is a list of files, folders or patterns")
-    if kind not in FORMATS:
-        raise InputError(f"the format is one of {', '.join(FORMATS)}, not '{kind}'")
+    if job.summary and (not job.faces or resume or trace):
+        raise InputError("--summary needs --faces, and goes with neither --resume nor --trace")
     if not out and (resume or kind == "parquet"):
         raise InputError(f"{'--resume' if resume else 'Parquet'} needs --out FILE")
     if resume and (kind not in ("csv", "jsonl") or any(is_live(str(each)) for each in inputs)):
@@ -129,24 +112,18 @@ def _check(
         raise InputError("a trace does not fit in CSV: use --format jsonl")
 
 
-def _check_drawing(
-    inputs: Sequence[PathLike], draw: Path | None, resume: bool, ray: str | None
-) -> None:
+def _check_drawing(inputs: Sequence[PathLike], draw: Path | None, job: JobOptions) -> None:
     if draw is None:
         return
-    if ray:
+    if job.ray:
         raise InputError("--draw works on one machine: leave out --ray")
-    if names_film(draw):
-        if (
-            resume
-            or len(inputs) != 1
-            or not is_stream(os.fspath(inputs[0]))
-            or os.path.isdir(inputs[0])
-        ):
+    if names_video(draw):
+        one = len(inputs) == 1 and is_stream(os.fspath(inputs[0])) and not os.path.isdir(inputs[0])
+        if job.resume or not one:
             raise InputError(
                 "a drawn video needs one video as input, and no --resume: name a folder"
             )
-        check_film(draw)
+        check_video_name(draw)
         return
     for each in inputs:
         if os.path.isdir(each) and draw.resolve().is_relative_to(Path(each).resolve()):

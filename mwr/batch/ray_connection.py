@@ -7,7 +7,6 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from unittest import mock
 
 from mwr.errors import BackendError, first_line, require
 
@@ -24,13 +23,20 @@ def connect(address: str) -> Iterator[None]:
         with ExitStack() as start_up:
             if address == "local":
                 environment = _local_environment(connection.enter_context(socket.socket()))
-                start_up.enter_context(mock.patch.dict(os.environ, environment))
+                for name, value in environment.items():
+                    start_up.callback(_restore, name, os.environ.get(name))
+                    os.environ[name] = value
             ray = require("ray", "ray")
             if not ray.is_initialized():
                 connection.callback(ray.shutdown)
                 start_up.enter_context(redirect_stdout(sys.stderr))
                 _start(address)
         yield
+
+
+def _restore(name: str, value: str | None) -> None:
+    del os.environ[name]
+    os.environ.update({} if value is None else {name: value})
 
 
 def _local_environment(dead_end: socket.socket) -> dict[str, str]:

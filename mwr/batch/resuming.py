@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
-from mwr.batch.formats import FIRST_CSV_COLUMNS, stored_source
+from mwr.batch.formats import CSV_COLUMNS, stored_source
 from mwr.batch.rows import Row
 from mwr.batch.sources import Item
 from mwr.errors import InputError
 
-_STARTS = {"jsonl": b'{"source": "', "csv": ",".join(FIRST_CSV_COLUMNS).encode()}
+# Those of the first release. A job goes on with the columns that it began with.
+_FIRST_COLUMNS = CSV_COLUMNS[: CSV_COLUMNS.index("error") + 1]
+_STARTS = {"jsonl": b'{"source": "', "csv": ",".join(_FIRST_COLUMNS).encode()}
 
 
 @dataclass

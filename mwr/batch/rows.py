@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, tee
-from typing import Any
+from typing import Any, get_type_hints
 
-from mwr.batch.drawing import Canvas
+from mwr.batch.drawing import Canvas, draw
 from mwr.batch.sources import Item
-from mwr.data.images import load_image
 from mwr.errors import ImageError
 from mwr.runtime.prediction import Prediction
-from mwr.runtime.predictor import Predictor
+from mwr.runtime.predictor import Predictor, Result
 
 Row = dict[str, Any]
+ROW_TYPES = {"source": str, "frame": int, "faces": int, "face": int}
+ROW_TYPES |= get_type_hints(Prediction) | {"error": str}
+"""Every field that a row can have."""
 
 
-def error_rows(source: str, error: ImageError) -> list[Row]:
+def error_rows(source: str, error: BaseException) -> list[Row]:
     return [{"source": source, "error": str(error)}]
 
 
@@ -39,33 +41,31 @@ class Ranker:
             if are_videos:
                 for item in some:
                     yield from self._video(item)
-            elif self.faces or self.canvas:
+            elif self.canvas:
                 # These are held at full size, so many must need no more memory than one.
-                yield from map(self._alone, some)
+                yield from map(self._drawn, some)
             else:
                 named, read = tee(some)
-                results = self.model.predict_stream((each.image for each in read), trace=self.trace)  # type: ignore[misc]
-                yield from map(self._single, named, results)
+                images: Any = (each.image for each in read)
+                results = self.model.rank_each(images, self.model.cropper(self.faces), self.trace)
+                yield from map(self._rows, named, results)
 
-    def _single(self, item: Item, result: Prediction | ImageError) -> list[Row]:
+    def _rows(self, item: Item, result: Result) -> list[Row]:
         if isinstance(result, ImageError):
             return error_rows(item.source, result)
-        return picture_rows({"source": item.source}, [result], faces=False)
+        return picture_rows({"source": item.source}, result, self.faces)
 
-    def _alone(self, item: Item) -> list[Row]:
-        if isinstance(item.image, ImageError):
-            return error_rows(item.source, item.image)
+    def _drawn(self, item: Item) -> list[Row]:
         try:
-            if self.faces:
-                found = self.model.predict_faces(item.image, trace=self.trace)
-            else:
-                found = [self.model.predict(item.image, trace=self.trace)]
-            if self.canvas:
-                bits = self.model.manifest.preprocessing.bits
-                self.canvas.save(item.source, load_image(item.image, bits=bits), found)
+            if isinstance(item.image, ImageError):
+                raise item.image
+            image = self.model.manifest.preprocessing.read(item.image)
         except ImageError as error:
-            return error_rows(item.source, _plain(error))
-        return picture_rows({"source": item.source}, found, self.faces)
+            return error_rows(item.source, error)
+        (found,) = self.model.rank_each([image], self.model.cropper(self.faces), self.trace)
+        if self.canvas and isinstance(found, list):
+            self.canvas.save({"source": item.source}, draw(image, found))
+        return self._rows(item, found)
 
     def _video(self, item: Item) -> Iterator[list[Row]]:
         """A resumed video is ranked from its start, so that its tracks are the same."""
@@ -74,14 +74,11 @@ class Ranker:
             for each in self.model.predict_video(str(item.image), **options):
                 if each.frame < item.first_frame:
                     continue
-                if self.canvas:
-                    self.canvas.save(item.source, each.image, each.predictions, each)
                 place = {"source": item.source, "frame": each.frame, "time": each.time}
+                if self.canvas:
+                    drawn = draw(each.image, each.predictions, self.model.manifest.classes)
+                    self.canvas.save(place, drawn)
                 yield picture_rows(place, each.predictions, self.faces)
         except ImageError as error:
-            yield error_rows(item.source, _plain(error))
-
-
-def _plain(error: ImageError) -> ImageError:
-    """Its cause is the message without the file's name."""
-    return error.__cause__ if isinstance(error.__cause__, ImageError) else error
+            # Its cause is the message without the file's name.
+            yield error_rows(item.source, error.__cause__ or error)

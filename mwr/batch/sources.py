@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from mwr.data.images import SUFFIXES, ImageLike, Pixels, images_under, load_image
-from mwr.data.preprocessing import Preprocessing
+import numpy as np
+
+from mwr.bundle.manifest import Manifest
+from mwr.data.images import SUFFIXES, ImageLike, Pixels, images_under
 from mwr.data.video import VIDEO_SUFFIXES, is_address, is_stream, shown_name
 from mwr.errors import ImageError, InputError
 from mwr.files import PathLike
+from mwr.runtime.probe import synthetic_images
 
 
 @dataclass(frozen=True)
@@ -63,13 +66,14 @@ def image_paths(inputs: Iterable[PathLike], most: int) -> list[str]:
 
 
 def prepared_images(
-    inputs: Iterable[PathLike], preprocessing: Preprocessing, most: int
-) -> list[Pixels]:
-    """Those images as the encoder's input."""
-    images = []
+    inputs: Iterable[PathLike], manifest: Manifest, least: int, most: int
+) -> tuple[Pixels, int]:
+    """Those images as the encoder's input, and how many were made up to reach `least`."""
+    images, prepare = [], manifest.preprocessing
     for path in image_paths(inputs, most):
         try:
-            images.append(preprocessing(load_image(path, bits=preprocessing.bits)))
+            images.append(prepare(prepare.read(path)))
         except ImageError as error:
             raise ImageError(f"{path}: {error}") from error
-    return images
+    made_up = synthetic_images(max(1, least), prepare.size)[len(images) : least]
+    return np.stack([*images, *made_up]), len(made_up)

@@ -13,18 +13,19 @@ from typing import Any
 import numpy as np
 
 from mwr.batch.sources import prepared_images
+from mwr.bench.speed.timing import check_seconds
 from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle
 from mwr.data.images import Pixels
-from mwr.errors import BackendError, InputError, MWRError
+from mwr.errors import BackendError, MWRError
 from mwr.files import PathLike
-from mwr.runtime.agreement import LIMITS, rank_shift
+from mwr.runtime.agreement import compare, ranked
 from mwr.runtime.backends.interface import Backend
 from mwr.runtime.backends.onnxruntime.cpu import CpuBackend
 from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.backends.registry import Entry
-from mwr.runtime.prediction import PredictionColumns, concatenate
-from mwr.runtime.probe import ProbeError, synthetic_images
+from mwr.runtime.prediction import PredictionColumns
+from mwr.runtime.probe import ProbeError
 from mwr.runtime.reporter import Reporter
 from mwr.version import __version__
 
@@ -38,39 +39,24 @@ Row = dict[str, Any]
 
 
 def check(
-    bundle: PathLike,
-    inputs: Sequence[PathLike] = (),
-    *,
-    seconds: float = 1.0,
-    device: str = "auto",
-    backend: str = "auto",
-    precision: str = "auto",
-    max_batch: int = 64,
-    threads: int | None = None,
-    cache_dir: PathLike | None = None,
-    cuda_layer: str = "auto",
+    bundle: PathLike, inputs: Sequence[PathLike] = (), *, seconds: float = 1.0, **runtime: Any
 ) -> dict[str, Any]:
     """Hold every backend, CUDA layer and precision that works here to the CPU's ranks.
 
-    An option left at "auto" tries every value. Returns what `mwr check --format json` prints.
+    The other keywords are the `RuntimeOptions`, and one left at "auto" tries every value.
+    Returns what `mwr check --format json` prints.
     """
-    if not 0 < seconds <= 3600:
-        raise InputError(f"the seconds are above 0 and at most 3600, not {seconds}")
-    options = RuntimeOptions(device, backend, precision, max_batch, threads, cache_dir, cuda_layer)
-    source = Bundle(bundle)
-    source.check_precision(precision)
+    check_seconds(seconds)
+    options, source = RuntimeOptions(**runtime), Bundle(bundle)
+    source.check_precision(options.precision)
     source.verify()
-    preprocessing = source.manifest.preprocessing
-    own = prepared_images(inputs, preprocessing, _MOST_IMAGES)
-    images = np.stack([*own, *synthetic_images(_LEAST_IMAGES, preprocessing.size)[len(own) :]])
+    images, made_up = prepared_images(inputs, source.manifest, _LEAST_IMAGES, _MOST_IMAGES)
     checker = _Checker(source, images, options, seconds)
     for entry in options.candidates():
         for chosen in _cuda_layers(entry, options):
             checker.try_backend(entry, chosen)
     if not checker.results:
-        reasons = [
-            f"{row['backend']} on {row['device']}: {row['reason']}" for row in checker.skipped
-        ]
+        reasons = ["{backend} on {device}: {reason}".format(**row) for row in checker.skipped]
         raise BackendError("\n  ".join(["no backend works here:", *reasons]))
     return {
         "mwr-deploy": __version__,
@@ -80,7 +66,7 @@ def check(
         "bundle": source.path.name,
         "format_version": source.manifest.format_version,
         "images": len(images),
-        "made_up_images": len(images) - len(own),
+        "made_up_images": made_up,
         "agrees": all(row["agrees"] for row in checker.results),
         "results": checker.results,
         "skipped": checker.skipped,
@@ -128,9 +114,9 @@ class _Checker:
                     self.results.append(row | asdict(backend.setup) | self._run(backend, entry))
 
     def _run(self, backend: Backend, entry: Entry) -> Row:
-        expected = self._expected(backend.variant)
+        expected = self._expected(backend.variant).as_dict()
         batches = sorted({min(batch, backend.max_batch) for batch in _BATCHES[entry.device]})
-        rank = partial(self._rank, backend, Reporter(self.bundle.manifest, backend.arrays))
+        rank = partial(ranked, self.bundle.manifest, backend, self.images)
         try:
             runs = [rank(batch, map) for batch in batches]
             with ThreadPoolExecutor(_THREADS) as pool:
@@ -138,53 +124,32 @@ class _Checker:
             speeds = {batch: self._fps(backend, batch) for batch in (1, batches[-1])}
         except BackendError as error:
             return _failed(error)
-        method, shifts, same = self.bundle.manifest.method, [], []
-        place = self.bundle.manifest.units.place
+        found = []
         for run in runs:
-            rows = np.arange(len(run)) % len(self.images)
-            same.append(float(np.mean(run.rank == expected.rank[rows])))
-            # The unrounded values too, since made-up images can all have one rank.
-            shifts += [
-                rank_shift(method, place(run[key]), place(expected[key][rows]))
-                for key in ("rank", "value")
-            ]
+            wanted = {key: np.resize(expected[key], len(run)) for key in ("rank", "value")}
+            found.append(compare(self.bundle.manifest, backend.variant, 0, run.as_dict(), wanted))
         return {
-            "agrees": max(shifts) <= LIMITS[backend.setup.precision][1],
-            "same_ranks": 100 * min(same),
-            "shift": max(shifts),
+            "agrees": all(each.holds for each in found),
+            "same_ranks": min(each.same_percent for each in found),
+            "shift": max(each.rank_shift for each in found),
             "batches": batches,
             "threads": _THREADS,
             "fps": speeds[1],
             "batch_fps": speeds[batches[-1]],
         }
 
-    def _rank(
-        self, backend: Backend, reporter: Reporter, batch: int, apply: Any
-    ) -> PredictionColumns:
-        """Every image, in full batches. The last is filled from the start of the list."""
-
-        def one_batch(start: int) -> PredictionColumns:
-            images = self.images.take(range(start, start + batch), axis=0, mode="wrap")
-            with backend.load(images) as loaded:
-                return reporter.columns(loaded)
-
-        return concatenate(list(apply(one_batch, range(0, len(self.images), batch))))
-
     def _on_the_cpu(self, variant: Variant) -> PredictionColumns:
         """The same graphs, one image at a time, so that only the backend differs."""
-        with closing(CpuBackend(self.bundle, variant, self.options, plain_graphs=True)) as cpu:
-            return self._rank(cpu, Reporter(self.bundle.manifest, cpu.arrays), 1, map)
+        with closing(CpuBackend(self.bundle, variant, self.options, whole_batches=True)) as cpu:
+            return ranked(self.bundle.manifest, cpu, self.images, 1)
 
     def _fps(self, backend: Backend, batch: int) -> float:
-        reporter, done, start = (
-            Reporter(self.bundle.manifest, backend.arrays),
-            0,
-            time.perf_counter(),
-        )
+        reporter, done = Reporter(self.bundle.manifest, backend.arrays), 0
         images = self.images.take(range(len(self.images) + batch), axis=0, mode="wrap")
+        start = time.perf_counter()
         while not done or time.perf_counter() - start < self.seconds / 2:
             with backend.load(images[done % len(self.images) :][:batch]) as loaded:
-                done += len(reporter.columns(loaded))
+                done += len(reporter.report(loaded))
         return done / (time.perf_counter() - start)
 
 

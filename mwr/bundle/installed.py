@@ -1,4 +1,4 @@
-"""Models and detectors that other distributions offer by name, through entry points."""
+"""Models that other distributions offer by name, through entry points."""
 
 import json
 import os
@@ -8,22 +8,17 @@ from pathlib import Path
 from mwr.errors import BundleError
 from mwr.files import PathLike
 
-MODELS, DETECTORS = "mwr.models", "mwr.detectors"
 STARTER = "ages"
-
-
-def installed(group: str, name: str) -> Path | None:
-    from importlib.metadata import entry_points
-
-    return next((Path(each.load()) for each in entry_points(group=group, name=name)), None)
 
 
 def locate(name: PathLike) -> Path:
     """A path that exists, or else the installed model of that name, or else the path as it is."""
     if os.path.exists(name):
         return Path(name)
-    if path := installed(MODELS, os.fspath(name)):
-        return path
+    from importlib.metadata import entry_points
+
+    for each in entry_points(group="mwr.models", name=os.fspath(name)):
+        return Path(each.load())
     if os.fspath(name) == STARTER:
         raise BundleError(f"the model '{STARTER}' is not installed: {install_line()}")
     return Path(name)

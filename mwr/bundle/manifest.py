@@ -11,9 +11,8 @@ from mwr.data.preprocessing import Preprocessing
 from mwr.files import write_json
 from mwr.method.arrays import Array
 from mwr.method.correction import Correction
+from mwr.method.regressors import Method
 from mwr.method.units import Units
-from mwr.method.walk import Method
-from mwr.method.windows import Span
 
 BUNDLE_FORMAT = 2
 MANIFEST = "manifest.json"
@@ -41,16 +40,8 @@ class Intervals(Struct, frozen=True, forbid_unknown_fields=True):
     half_widths: tuple[float, ...]
     """One for each integer from the least rank to the greatest."""
 
-    def around(self, value: float, rank: int, method: Method) -> Span:
-        """The ranks within the half-width of `value`. They always include `rank`."""
-        (lowest, highest), step = method.ranks, method.rank_step
-        half = self.half_widths[rank - lowest]
-        low = lowest + math.ceil((value - half - lowest) / step) * step
-        high = lowest + math.floor((value + half - lowest) / step) * step
-        return max(lowest, min(low, rank)), min(highest, max(high, rank))
-
-    def around_each(self, values: Array, ranks: Array, method: Method) -> Array:
-        """`around` for a batch, as an array of shape (N, 2)."""
+    def around(self, values: Array, ranks: Array, method: Method) -> Array:
+        """The least and greatest rank within the half-width of each value. They hold its rank."""
         (lowest, highest), step = method.ranks, method.rank_step
         half = np.take(self.half_widths, ranks - lowest)
         low = lowest + np.ceil((values - half - lowest) / step) * step
@@ -99,10 +90,6 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
             or not all(map(math.isfinite, self.correction.values + self.correction.weights))
         ):
             raise ValueError("the correction does not match the ranks and the features")
-        if self.format_version < 2 and (
-            self.units or self.correction or self.method.average_circles
-        ):
-            raise ValueError("units, a correction and averaged circles need format 2")
 
     @property
     def precisions(self) -> list[str]:

@@ -9,8 +9,9 @@ import msgspec
 import numpy as np
 
 from mwr.bundle.installed import locate
-from mwr.bundle.manifest import BUNDLE_FORMAT, MANIFEST, PRECISIONS, Manifest, Variant
-from mwr.errors import BundleError, InputError, brief, first_line
+from mwr.bundle.manifest import BUNDLE_FORMAT, MANIFEST, Manifest, Variant
+from mwr.bundle.older import check_format, completed
+from mwr.errors import BundleError, brief, first_line
 from mwr.files import PathLike, checksum
 from mwr.method.arrays import Arrays
 
@@ -40,7 +41,7 @@ class Bundle:
     def arrays(self, variant: Variant) -> Arrays:
         """The references, the window terms and the probe."""
         with np.load(self.file(variant.references), allow_pickle=False) as stored:
-            return dict(stored)
+            return completed(dict(stored), self.manifest)
 
     def variants(self, device: str, precision: str, fastest: Sequence[str]) -> list[Variant]:
         """Those that suit a backend, which runs the precisions in `fastest`, in that order."""
@@ -55,8 +56,6 @@ class Bundle:
         ]
 
     def check_precision(self, precision: str) -> None:
-        if precision not in ("auto", *PRECISIONS):
-            raise InputError(f"the precision is auto, {', '.join(PRECISIONS)}, not '{precision}'")
         if precision not in ("auto", *self.manifest.precisions):
             raise BundleError(
                 f"{self.path} holds {' and '.join(self.manifest.precisions)} only: "
@@ -85,6 +84,8 @@ def _read_manifest(folder: Path) -> Manifest:
                 f"{folder} has format {data['format_version']}, newer than this release reads "
                 f"({BUNDLE_FORMAT}): upgrade mwr-deploy"
             )
-        return msgspec.convert(data, Manifest)
+        manifest = msgspec.convert(data, Manifest)
+        check_format(manifest)
+        return manifest
     except (msgspec.ValidationError, ValueError, TypeError, KeyError) as error:
         raise BundleError(f"{path} is damaged ({first_line(error)}): {_AGAIN}") from error

@@ -8,24 +8,11 @@ import os
 import signal
 import sys
 import threading
+from importlib import import_module
 from typing import Any
 
 import click
 
-from mwr.cli import (
-    adapt,
-    bench,
-    build,
-    check,
-    demo,
-    evaluate,
-    export,
-    info,
-    pack,
-    predict,
-    serve,
-    train,
-)
 from mwr.data.text import printable
 from mwr.errors import MWRError, without_long_words
 from mwr.progress import show_progress
@@ -81,12 +68,11 @@ def main(ctx: click.Context, verbose: bool) -> None:
     atexit.register(gc.freeze)
     os.environ.setdefault(NO_TELEMETRY, "1")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     if threading.current_thread() is threading.main_thread():
         # As an exception, so that half-written folders are removed.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-_MAKING = (train, export, adapt, build, pack)
-for _module in (*_MAKING, predict, serve, evaluate, bench, check, info, demo):
-    main.add_command(_module.command)
+_MAKING = ("train", "export", "adapt", "build", "pack")
+for _name in (*_MAKING, "predict", "serve", "evaluate", "bench", "check", "info", "demo"):
+    main.add_command(import_module(f"mwr.cli.{_name}").command)

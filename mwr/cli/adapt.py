@@ -4,7 +4,11 @@ from typing import Any
 import click
 
 from mwr.cli import options as shared
+from mwr.cli.options import flags
+from mwr.data.labels import ListOptions
 from mwr.data.text import table
+from mwr.runtime.options import PredictorOptions
+from mwr.train.settings import Settings
 
 
 def _as_text(found: dict[str, Any]) -> str:
@@ -23,13 +27,12 @@ def _as_text(found: dict[str, Any]) -> str:
 @click.argument("bundle")
 @click.argument("labels", metavar="LIST")
 @click.option("--out", required=True, metavar="BUNDLE", help="The adapted bundle's folder.")
-@shared.list_options
+@flags(ListOptions, without="classes")
 @click.option("--faces", is_flag=True, help="Use each image's largest face.")
-@shared.split_by
+@flags(Settings, only="split_by")
 @click.option("--coverage", type=float, help="Of the intervals. Default: the bundle's, or 0.9.")
 @shared.table_or_json
-@shared.model_options
-@shared.max_batch
+@flags(PredictorOptions)
 def command(bundle: str, labels: str, out: str, kind: str, **values: Any) -> None:
     """Correct a bundle's ranks and intervals from your own labelled images."""
     from mwr.export import adapt

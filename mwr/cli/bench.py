@@ -2,7 +2,8 @@ from typing import Any
 
 import click
 
-from mwr.cli.options import model_options, show, table_or_json, whole_numbers
+from mwr.cli.options import flags, show, table_or_json, whole_numbers
+from mwr.runtime.options import PredictorOptions
 
 
 @click.command("bench")
@@ -21,7 +22,7 @@ from mwr.cli.options import model_options, show, table_or_json, whole_numbers
 @click.option("--faces", is_flag=True, help="Those processes find faces.")
 @click.option("--plot", metavar="FILE", help="Draw the speeds.")
 @table_or_json
-@model_options
+@flags(PredictorOptions, without="max_batch")
 def command(bundle: str, inputs: tuple[str, ...], kind: str, **values: Any) -> None:
     """Measure speed and memory, in each precision, on your images or on made-up ones."""
     from mwr.bench import bench

@@ -2,14 +2,14 @@ from typing import Any
 
 import click
 
-from mwr.cli.options import engine_options, max_batch
+from mwr.cli.options import flags
+from mwr.runtime.backends.options import RuntimeOptions
 
 
 @click.command("build")
 @click.argument("bundle")
 @click.option("--out", metavar="DIR", help="Write them here, to ship and use as --cache-dir.")
-@engine_options
-@max_batch
+@flags(RuntimeOptions, without="threads")
 def command(bundle: str, **values: Any) -> None:
     """Build TensorRT engines ahead of first use."""
     from mwr.runtime import build

@@ -2,7 +2,8 @@ from typing import Any
 
 import click
 
-from mwr.cli.options import engine_options, max_batch, show, table_or_json, threads
+from mwr.cli.options import flags, show, table_or_json
+from mwr.runtime.backends.options import RuntimeOptions
 
 
 @click.command("check")
@@ -10,9 +11,7 @@ from mwr.cli.options import engine_options, max_batch, show, table_or_json, thre
 @click.argument("inputs", nargs=-1, metavar="[INPUT...]")
 @click.option("--seconds", default=1.0, show_default=True, help="How long to time each one.")
 @table_or_json
-@engine_options
-@threads
-@max_batch
+@flags(RuntimeOptions)
 def command(bundle: str, inputs: tuple[str, ...], kind: str, **values: Any) -> None:
     """Hold every backend, CUDA layer and precision that works here to the CPU's ranks."""
     from mwr.bench import check

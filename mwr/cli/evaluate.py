@@ -3,19 +3,21 @@ from typing import Any
 import click
 
 from mwr.cli import options as shared
+from mwr.cli.options import flags
+from mwr.data.labels import ListOptions
+from mwr.runtime.options import PredictorOptions
 
 
 @click.command("eval")
 @click.argument("bundle")
 @click.argument("labels", metavar="LIST")
-@shared.list_options
+@flags(ListOptions, without="classes")
 @click.option("--faces", is_flag=True, help="Rank each image's largest face.")
 @click.option("--cs", metavar="1,3", callback=shared.whole_numbers, help="Tolerances beside 5.")
 @click.option("--by", multiple=True, metavar="rank|COLUMN", help="Break the scores down.")
 @click.option("--report", metavar="DIR", help="Draw the errors and the walks here.")
 @shared.table_or_json
-@shared.model_options
-@shared.max_batch
+@flags(PredictorOptions)
 def command(bundle: str, labels: str, kind: str, **values: Any) -> None:
     """Score a bundle on a list of images and ranks."""
     from mwr.bench import evaluate

@@ -1,6 +1,1 @@
 """What users bring: images, videos and label lists, and how an image is prepared."""
-
-import lazy_loader
-
-# The stub beside this file lists the public names. Each is imported on its first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,13 +1,15 @@
 """16-bit pixels as 8-bit ones. Cameras and X-ray machines often fill only the low 10 to 14 bits."""
 
 import re
+from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from mwr.errors import ImageError, InputError
+from mwr.errors import ImageError
+from mwr.options import Options, option
 
 # An image that needs no more bits than this is at most a quarter as bright as it could be.
 _NEARLY_BLACK = 14
@@ -15,9 +17,11 @@ _BITS_PER_SAMPLE, _MAX_SAMPLE_VALUE, _SIGNED_MAX_SAMPLE_VALUE = 258, 281, 341
 _PNG_DEPTH_AT = 24
 
 
-def check_bits(bits: int | None) -> None:
-    if bits is not None and bits not in range(8, 17):
-        raise InputError(f"bits is a whole number from 8 to 16, not {bits}")
+@dataclass(frozen=True)
+class BitsOption(Options):
+    bits: int | None = option(
+        None, "How many bits count in a 16-bit image that does not say.", "8..16", least=8, most=16
+    )
 
 
 def eight_bits(pixels: NDArray[Any], given: int | None, stated: int | None = None) -> NDArray[Any]:

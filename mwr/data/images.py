@@ -10,11 +10,11 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from mwr.data.decoding import MAX_PIXELS as MAX_PIXELS
 from mwr.data.decoding import check_size, decode, open_image
-from mwr.data.depth import check_bits, eight_bits
+from mwr.data.depth import BitsOption, eight_bits
 from mwr.errors import ImageError, MissingExtraError, first_line
 
 Pixels = NDArray[np.uint8]
@@ -42,14 +42,16 @@ def load_image(
     a quarter or an eighth of its size, as long as its sides keep that many pixels. `bits` is how
     many bits count in a 16-bit image that does not say.
     """
-    check_bits(bits)
+    BitsOption(bits=bits)
     source = plain_source(source)
     if isinstance(source, np.ndarray):
         return _as_rgb(_from_array(source, bgr, bits))
     with _causes():
         if isinstance(source, Image.Image):
             check_size(*source.size)
-            return _as_rgb(ImageOps.exif_transpose(source), bits)
+            upright = source.getexif().get(ExifTags.Base.Orientation, 1) == 1
+            source.load()
+            return _as_rgb(source if upright else ImageOps.exif_transpose(source), bits)
         with _opened(source) as file:
             return _as_rgb(decode(file, at_least, bits))
 

@@ -5,18 +5,22 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
+import numpy as np
 from PIL import Image
 
-from mwr.data.images import images_under, load_image
+from mwr.data.images import Pixels, images_under
 from mwr.data.numbers import decimal_mark, number_text, parse_number
+from mwr.data.preprocessing import Preprocessing
 from mwr.data.sheets import column_key, read_table
 from mwr.errors import ImageError, InputError
 from mwr.files import PathLike
 from mwr.method.units import Rank, Units
+from mwr.options import Options, option
+from mwr.progress import progress
 
 _FILE_COLUMNS = ("filename", "file", "filepath", "path", "image", "imagepath", "imagename", "img")
 _RANK_COLUMNS = ("age", "rank", "label", "grade", "class")
@@ -24,38 +28,17 @@ _PROBLEMS_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class ListOptions:
-    """How to read a label list. The functions that read one also take these as keywords."""
+class ListOptions(Options):
+    """How to read a label list."""
 
-    images: PathLike | None = None
-    """The folder that file names start from. The default is the list's own."""
-    file_column: str | None = None
-    """The column of file names, if it has none of the usual names."""
-    rank_column: str | None = None
-    """The column of ranks, likewise."""
-    classes: tuple[str, ...] = ()
-    """Class names from least to greatest. They become the ranks 0, 1, 2 and so on."""
-    where: tuple[str, ...] = ()
-    """Conditions such as `fold=1,2` or `person!=3`. A row must meet them all."""
-
-
-def list_options(
-    base: ListOptions | None,
-    images: PathLike | None,
-    file_column: str | None,
-    rank_column: str | None,
-    where: str | Sequence[str],
-    classes: str | Sequence[str] = (),
-) -> ListOptions:
-    """A command's keywords, laid over `base`. A string is read as on the command line."""
-    base = base or ListOptions()
-    names = classes.split(",") if isinstance(classes, str) else classes
-    return ListOptions(
-        images or base.images,
-        file_column or base.file_column,
-        rank_column or base.rank_column,
-        tuple(filter(None, map(str.strip, names))) or base.classes,
-        ((where,) if where and isinstance(where, str) else tuple(where)) or base.where,
+    images: PathLike | None = option(
+        None, "The folder that the list's names start from. Default: the list's own.", "DIR"
+    )
+    file_column: str | None = option(None, "The column of file names, if not a usual one.", "NAME")
+    rank_column: str | None = option(None, "The column of ranks, likewise.", "NAME")
+    where: tuple[str, ...] = option((), "Keep these rows; != drops them.", "COLUMN=A,B", each=str)
+    classes: tuple[str, ...] = option(
+        (), "In training: class names, from least to greatest.", "A,B,C", each=str, commas=True
     )
 
 
@@ -77,11 +60,14 @@ class Sample:
         """As the list gives it."""
         return self.rank if self.exact is None else self.exact
 
-    def load(self, bits: int | None = None) -> Image.Image:
+    def load(self, preprocessing: Preprocessing) -> Image.Image:
         try:
-            return load_image(self.path, bits=bits)
+            return preprocessing.read(self.path)
         except ImageError as error:
-            raise ImageError(f"row {self.row}, {self.path}: {error}") from error
+            raise self.error(error) from error
+
+    def error(self, cause: ImageError) -> ImageError:
+        return ImageError(f"row {self.row}, {self.path}: {cause}")
 
     def column(self, name: str) -> str:
         return _cell(self.fields, name)
@@ -131,6 +117,15 @@ def write_list(path: Path, samples: Sequence[Sample]) -> None:
     rows = [(each.path.as_posix(), number_text(each.label), each.source) for each in samples]
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(row[:width] for row in [("filename", "rank", "list"), *rows])
+
+
+def prepared(samples: Sequence[Sample], preprocessing: Preprocessing) -> Pixels:
+    return np.stack([preprocessing(sample.load(preprocessing)) for sample in samples])
+
+
+def check_images(samples: Sequence[Sample], preprocessing: Preprocessing) -> list[int]:
+    """Decode every image now, so that none stops the work later. Returns their shorter sides."""
+    return [min(each.load(preprocessing).size) for each in progress(samples, "checking images")]
 
 
 def on_grid(samples: Sequence[Sample], units: Units) -> list[Sample]:
@@ -208,20 +203,14 @@ def _meets(fields: Mapping[str, str], condition: str) -> bool:
     if not parts:
         raise InputError(f"'{condition}' is not a condition like fold=1,2 or database!=test")
 
-    def plain(text: str) -> str:
-        text = _as_digits(text.strip()).casefold()
-        return re.sub(r"^(?:\+|(-))?0*(\d+)(?:[.,]0+)?$", r"\1\2", text)
+    def plain(text: str) -> object:
+        with suppress(InputError):  # A long serial number is text.
+            if (number := parse_number(text.strip(), ".")) is not None:
+                return number
+        return text.strip().casefold()
 
     found = plain(_cell(fields, parts[1])) in map(plain, parts[3].split(","))
     return found == (parts[2] == "=")
-
-
-def _as_digits(text: str) -> str:
-    """A number without the exponent that NumPy saves, or the minus sign that a document has."""
-    number = text.replace("\u2212", "-")
-    if re.fullmatch(r"[+-]?\d(\.\d{1,20})?[eE]\+?0?\d", number):
-        return f"{Decimal(number).normalize():f}"
-    return number
 
 
 def _parse_rank(text: str, classes: Sequence[str], mark: str | None) -> Rank:

@@ -4,8 +4,8 @@ import numpy as np
 from msgspec import Struct, structs
 from PIL import Image
 
-from mwr.data.depth import check_bits
-from mwr.data.images import Pixels
+from mwr.data.depth import BitsOption
+from mwr.data.images import ImageLike, Pixels, load_image
 
 # Where UTKFace's crops have the eyes, the nose and the mouth corners, as shares of the side.
 FACE_TEMPLATE = ((0.300, 0.285), (0.692, 0.278), (0.507, 0.503), (0.332, 0.677), (0.671, 0.671))
@@ -36,15 +36,20 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
     """How many bits count in a 16-bit image that does not say."""
 
     def __post_init__(self) -> None:
-        check_bits(self.bits)
+        BitsOption(bits=self.bits)
         if not 0 < self.size <= self.resize:
             raise ValueError(f"a crop of {self.size} does not fit in {self.resize} pixels")
         if self.filter.upper() not in Image.Resampling.__members__:
             raise ValueError(f"unknown resize filter '{self.filter}'")
 
     def with_bits(self, bits: int | None) -> "Preprocessing":
-        check_bits(bits)
         return structs.replace(self, bits=bits or self.bits)
+
+    def read(
+        self, source: ImageLike, bgr: bool = False, at_least: int | None = None
+    ) -> Image.Image:
+        """`load_image`, with this model's bits."""
+        return load_image(source, bgr, at_least, self.bits)
 
     def box(self, image: Image.Image, x: float = 0.5, y: float = 0.5, zoom: float = 1.0) -> Box:
         """The crop in the image's own pixels. `x` and `y` slide it from one edge to the other."""

@@ -19,12 +19,10 @@ def cell(value: object) -> str:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Aligned columns: the first to the left, the others to the right."""
-    lines = [[cell(value) for value in row] for row in (header, *rows)]
-    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-    return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, values, widths)]).rstrip()
-        for name, *values in lines
-    )
+    from tabulate import tabulate
+
+    cells, sides = [[*map(cell, row)] for row in rows], ["left", *["right"] * (len(header) - 1)]
+    return tabulate(cells, [*map(cell, header)], "plain", disable_numparse=True, colalign=sides)
 
 
 def table_of(rows: list[dict[str, Any]], **columns: str) -> str:

@@ -10,6 +10,7 @@ from itertools import count
 
 from PIL import Image
 
+from mwr.data.av_reader import holds_video, read_with_av
 from mwr.data.decoding import boxed_format
 from mwr.data.images import SUFFIXES
 from mwr.errors import ImageError, InputError, brief
@@ -60,8 +61,6 @@ def is_stream(name: str) -> bool:
     with open(name, "rb") as file:
         if boxed_format(file.read(64)) or not find_spec("av"):
             return False
-    from mwr.data.av_reader import holds_video
-
     return holds_video(name)
 
 
@@ -70,40 +69,27 @@ def read_frames(name: str, every: int = 1) -> Iterator[Frame]:
     if not is_live(name) and not os.path.isfile(name):
         raise ImageError("No such file or directory")
     if camera := _CAMERA.fullmatch(name):
-        frames = _by_opencv(int(camera[1]), every)
-    elif is_address(name) or find_spec("av"):
-        from mwr.data.av_reader import read_with_av
-
-        frames = read_with_av(name, every, is_address(name))
+        frames = _from_camera(int(camera[1]), every)
     else:
-        # Absolute, so that OpenCV cannot take the name for a URL.
-        frames = _by_opencv(os.path.abspath(name), every)
+        frames = read_with_av(name, every, is_address(name))
     start = None
     for number, seconds, image in frames:
         start = seconds if start is None else start
         yield Frame(number, round(seconds - start, 6), image)
 
 
-def _by_opencv(source: int | str, every: int) -> Iterator[tuple[int, float, Image.Image]]:
-    """Cameras, and files where the `video` extra is not installed."""
+def _from_camera(index: int, every: int) -> Iterator[tuple[int, float, Image.Image]]:
     import cv2
 
-    capture, camera = cv2.VideoCapture(source), isinstance(source, int)
+    capture = cv2.VideoCapture(index)
     try:
         for number in count():
             if (pixels := capture.read()[1]) is None:
                 break
-            seconds = time.monotonic() if camera else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             if number % every == 0:
-                yield number, seconds, Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
-        advice = "mwr-deploy[video] reads more kinds of video, and tells their length exactly"
+                rgb = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+                yield number, time.monotonic(), Image.fromarray(rgb)
         if not number:
-            raise ImageError(
-                "no such camera, or it is in use" if camera else f"not a readable video ({advice})"
-            )
-        # Some containers only estimate their length.
-        promised = capture.get(cv2.CAP_PROP_FRAME_COUNT)
-        if number < 0.9 * promised - 2:
-            raise ImageError(f"the video is cut: {number} of {promised:.0f} frames ({advice})")
+            raise ImageError("no such camera, or it is in use")
     finally:
         capture.release()

@@ -13,7 +13,7 @@ from mwr.errors import InputError
 from mwr.export.exporter import export, require_exporter
 from mwr.files import PathLike, atomic_folder
 from mwr.runtime.predictor import Predictor
-from mwr.train import Settings, train
+from mwr.train import train
 
 _MARK = "made-by-mwr-demo"
 
@@ -37,8 +37,8 @@ def demo(
             write_glasses(scratch / "test", 20, seed=1)
             (scratch / _MARK).touch()
     say("\n2. mwr train")
-    settings = Settings(backbone="mini", size=48, features=32, hidden=64, epochs=12)
-    train(folder / "train", run, settings, lr=3e-3, device=device)
+    small: dict[str, Any] = {"backbone": "mini", "size": 48, "features": 32, "hidden": 64}
+    train(folder / "train", run, epochs=12, lr=3e-3, device=device, **small)
     say("\n3. mwr export")
     for agreement in export(run, bundle, device=device):
         say(str(agreement))

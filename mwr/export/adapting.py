@@ -6,26 +6,25 @@ import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from msgspec import structs
-from PIL import Image
-from typing_extensions import Unpack
 
 from mwr.bundle.manifest import BUNDLE_FORMAT, Manifest, write_manifest
 from mwr.bundle.reader import Bundle
-from mwr.data.labels import ListOptions, Sample, list_options, read_list
+from mwr.data.labels import ListOptions, Sample, read_list
 from mwr.data.splitting import folds
-from mwr.errors import InputError
+from mwr.errors import ImageError, InputError
 from mwr.export.destination import check_destination
 from mwr.export.fitting import KINDS, Fitter
 from mwr.export.intervals import calibrate, check_enough
+from mwr.export.options import ExportOptions
 from mwr.files import PathLike, atomic_folder
-from mwr.method.array_walk import round_each
 from mwr.method.arrays import Array
 from mwr.progress import progress
 from mwr.runtime.prediction import Prediction
-from mwr.runtime.predictor import Predictor, PredictorOptions
+from mwr.runtime.predictor import Predictor
 from mwr.runtime.prefetch import prefetch
 
 log = logging.getLogger(__name__)
@@ -67,34 +66,29 @@ def adapt(
     labels: PathLike,
     out: PathLike,
     *,
-    images: PathLike | None = None,
-    file_column: str | None = None,
-    rank_column: str | None = None,
-    where: str | Sequence[str] = (),
-    options: ListOptions | None = None,
     faces: bool = False,
     split_by: str | None = None,
     coverage: float | None = None,
-    **predictor: Unpack[PredictorOptions],
+    **options: Any,
 ) -> Adaptation:
     """Write a copy of a bundle whose ranks and intervals fit the label list `labels` better.
 
-    The networks stay as they are. If nothing helps, nothing is written.
+    The networks stay as they are. If nothing helps, nothing is written. The other keywords are
+    the `ListOptions` and the `PredictorOptions`.
     """
     source, out = Bundle(bundle), Path(out)
     manifest = source.manifest
     if coverage is None:
-        coverage = manifest.intervals.coverage if manifest.intervals else 0.9
-    options = list_options(options, images, file_column, rank_column, where)
-    samples = read_list(labels, replace(options, classes=manifest.classes))
+        coverage = manifest.intervals.coverage if manifest.intervals else ExportOptions.coverage
+    samples = read_list(labels, replace(ListOptions.take(options), classes=manifest.classes))
     check_enough(len(samples), coverage)
     check_destination(out)
     fold_of = dict(zip(samples, folds(samples, _FOLDS, split_by), strict=True))
     _check_range(samples, manifest)
     source.verify()
-    with Predictor(bundle, **predictor) as model:
+    with Predictor(bundle, **options) as model:
         used: list[Sample] = []
-        features = model.embed(_pictures(model, samples, faces, used))
+        features = model.embed(_pictures(model, samples, faces, used), prepared=True)
         manifest = model.manifest  # With `bits`, if they were given.
         found, references = model.predict_features(features), model.backend.arrays["references"]
     check_enough(len(used), coverage, no_face=len(samples) - len(used))
@@ -125,18 +119,15 @@ def _check_range(samples: Sequence[Sample], manifest: Manifest) -> None:
 
 def _pictures(
     model: Predictor, samples: Sequence[Sample], faces: bool, used: list[Sample]
-) -> Iterator[Image.Image]:
+) -> Iterator[Any]:
     """Each image, or its largest face. `used` gets the sample of each."""
-    finder, preprocessing = model.face_finder() if faces else None, model.manifest.preprocessing
-
-    def read(sample: Sample) -> list[Image.Image]:
-        image = sample.load(preprocessing.bits)
-        return [face.crop for face in finder.faces(image, preprocessing)] if finder else [image]
-
-    for sample, found in zip(progress(samples, "images"), prefetch(read, samples, 2), strict=True):
-        if found:
+    found = prefetch(model.cropper(faces), (sample.path for sample in samples), model.threads)
+    for sample, crops in zip(progress(samples, "images"), found, strict=True):
+        if isinstance(crops, ImageError):
+            raise sample.error(crops)
+        if crops:
             used.append(sample)
-            yield found[0]
+            yield crops[0].pixels
         else:
             log.warning("No face in row %d, %s: it is left out", sample.row, sample.name)
 
@@ -186,7 +177,7 @@ class _Trial:
         return quality.coverage is not None and quality.coverage < least
 
     def _errors(self, values: Array) -> Array:
-        ranks = self.manifest.units.rank(round_each(self.manifest.method, values))
+        ranks = self.manifest.units.rank(self.manifest.method.round(values))
         errors: Array = ranks - self.truth
         return errors
 
@@ -196,9 +187,7 @@ class _Trial:
         for fold in np.unique(self.folds):
             rows = self.folds == fold
             intervals = calibrate(method, values[~rows], self.places[~rows], self.coverage)
-            ends[rows] = intervals.around_each(
-                values[rows], round_each(method, values[rows]), method
-            )
+            ends[rows] = intervals.around(values[rows], method.round(values[rows]), method)
         in_units: Array = self.manifest.units.rank(ends)
         return in_units
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from mwr.data.labels import Sample
 from mwr.data.preprocessing import Preprocessing
 from mwr.faces.detection import FaceFinder
+from mwr.faces.options import FaceOptions
+from mwr.faces.samples import align_samples
 from mwr.files import PathLike
-from mwr.train.aligned import align_samples
 
 
 @dataclass
@@ -26,7 +27,10 @@ class Aligner:
         self._crops |= {path: path for path in paths if path.is_relative_to(self.run.resolve())}
         new = {p: s for p, s in zip(paths, samples, strict=True) if p not in self._crops}
         if new:
-            folder, finder = self.folder / str(len(self._crops)), FaceFinder(self.detector)
+            folder, finder = (
+                self.folder / str(len(self._crops)),
+                FaceFinder(FaceOptions(detector=self.detector)),
+            )
             named = [replace(sample, fields={"source": str(path)}) for path, sample in new.items()]
             found = align_samples(named, finder, self.preprocessing, folder)
             self._crops |= dict.fromkeys(new) | {Path(s.fields["source"]): s.path for s in found}

@@ -10,83 +10,57 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from mwr.bundle.manifest import PRECISIONS
-from mwr.compat import aliases
-from mwr.data.depth import check_bits
-from mwr.data.labels import ListOptions, Sample, list_options, read_list
+from mwr.bundle.reader import Bundle
+from mwr.data.labels import ListOptions, Sample, check_images, read_list
 from mwr.errors import InputError, require
-from mwr.export.agreement import Agreement
 from mwr.export.destination import check_destination
-from mwr.export.intervals import check_enough
+from mwr.export.intervals import add_intervals, check_enough
+from mwr.export.options import ExportOptions
 from mwr.files import PathLike, atomic_folder
+from mwr.networks.options import Selection, TorchModule
+from mwr.runtime.agreement import Agreement
 from mwr.runtime.backends.onnxruntime.package import import_onnxruntime
-from mwr.train.settings import Selection, TorchModule
 
 
-@aliases(precisions="precision")
 def export(
-    source: PathLike,
-    out: PathLike,
-    *,
-    local: PathLike | None = None,
-    encoder: TorchModule | None = None,
-    references: PathLike | None = None,
-    local_references: PathLike | None = None,
-    images: PathLike | None = None,
-    file_column: str | None = None,
-    rank_column: str | None = None,
-    where: str | Sequence[str] = (),
-    options: ListOptions | None = None,
-    groups: str | None = None,
-    max_references: int | None = None,
-    gamma: str | None = None,
-    candidates: int | None = None,
-    scorers: int | None = None,
-    seed: int | None = None,
-    selection: Selection | None = None,
-    precision: str | Sequence[str] = ("fp32", "fp16"),
-    intervals: PathLike | None = None,
-    coverage: float = 0.9,
-    detector: PathLike | None = None,
-    bits: int | None = None,
-    device: str = "auto",
+    source: PathLike, out: PathLike, *, encoder: TorchModule | None = None, **keywords: Any
 ) -> list[Agreement]:
     """Turn a run's folder, or the authors' checkpoint, into the bundle `out`.
 
     Returns how closely each precision follows PyTorch. If one is too far, nothing is written.
     A run that trained a module of yours needs no `encoder`, since it keeps that module as ONNX.
-    With one, the bundle is traced from it anew, and checked against it.
+    With one, the bundle is traced from it anew, and checked against it. The other keywords are
+    the `ExportOptions`, the `ListOptions` and the `Selection`.
     """
-    out, precisions = Path(out), [precision] if isinstance(precision, str) else list(precision)
-    if not precisions or not set(precisions) <= set(PRECISIONS):
-        raise InputError(f"the precisions are {', '.join(PRECISIONS)}, not {precisions}")
-    options = list_options(options, images, file_column, rank_column, where)
-    how: dict[str, Any] = {
-        "gamma": gamma,
-        "candidates": candidates,
-        "scorers": scorers,
-        "seed": seed,
-    }
-    selection = replace(selection or Selection(), **{k: v for k, v in how.items() if v is not None})
-    check_bits(bits)
+    listing, selection, out = ListOptions.take(keywords), Selection.take(keywords), Path(out)
+    options = ExportOptions(**keywords)
+    if not options.precision:
+        raise InputError("a bundle needs at least one precision")
     require_exporter()
-    from mwr.export.assembly import assemble
-    from mwr.export.source import Lists, read_source
-    from mwr.train.devices import torch_device
+    from mwr.export.source import read_source
+    from mwr.export.verification import Verifier
+    from mwr.export.writer import Writer
+    from mwr.networks.devices import torch_device
 
     check_destination(out)
-    place = torch_device(device)
-    lists = Lists(references, local_references, options, max_references, selection.seed, bits)
+    device = torch_device(options.device)
     with TemporaryDirectory() as crops:
-        found = read_source(Path(source), local, encoder, groups, lists, Path(crops), detector)
+        found = read_source(Path(source), encoder, options, listing, selection.seed, Path(crops))
         held: list[Sample] = []
-        if intervals:
-            listed = read_list(intervals, replace(options, classes=found.task.classes, where=()))
-            check_enough(len(listed), coverage)
+        if options.intervals:
+            whole = replace(listing, classes=found.task.classes, where=())
+            check_enough(len(listed := read_list(options.intervals, whole)), options.coverage)
             held = found.prepare(listed)
-            check_enough(len(held), coverage, no_face=len(listed) - len(held))
+            check_enough(len(held), options.coverage, no_face=len(listed) - len(held))
             _check_apart(held, found.references)
+        distinct = {sample.path: sample for each in (*found.references, held) for sample in each}
+        check_images(list(distinct.values()), found.config.preprocessing)
         with atomic_folder(out) as folder:
-            agreements = assemble(found, folder, precisions, selection, held, coverage, place)
+            writer = Writer(found, folder, device, selection)
+            writer.write([each for each in PRECISIONS if each in options.precision])
+            agreements = Verifier(writer).check(Bundle(folder))
+            if held:
+                add_intervals(folder, held, options.coverage)
             check_destination(out)
     return agreements
 

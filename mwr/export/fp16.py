@@ -9,7 +9,7 @@ import onnx
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from mwr.train.encoder_graph import quietly
+from mwr.networks.tracing import quietly
 
 _NORMALISATIONS = {
     *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization"),

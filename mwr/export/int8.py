@@ -7,7 +7,7 @@ import onnx
 from onnxruntime import quantization
 
 from mwr.data.images import Pixels
-from mwr.train.encoder_graph import quietly
+from mwr.networks.tracing import quietly
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]

@@ -1,14 +1,23 @@
 """Split conformal intervals, wider at the ranks where errors are larger."""
 
+import logging
 import math
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
-from mwr.bundle.manifest import Intervals
+from mwr.bundle.manifest import Intervals, write_manifest
+from mwr.bundle.reader import Bundle
+from mwr.data.labels import Sample
 from mwr.errors import InputError
-from mwr.method.array_walk import round_each
 from mwr.method.arrays import Array
-from mwr.method.walk import Method
+from mwr.method.regressors import Method
+from mwr.progress import progress
+from mwr.runtime.predictor import Predictor
+
+log = logging.getLogger(__name__)
 
 # This share of the images shapes the widths. The rest, which the shape has not seen, scale them.
 _SHAPING = 0.25
@@ -27,10 +36,20 @@ def check_enough(count: int, coverage: float, no_face: int = 0) -> None:
         )
 
 
+def add_intervals(folder: Path, held: Sequence[Sample], coverage: float) -> None:
+    with Predictor(folder, "cpu", precision=Bundle(folder).manifest.precisions[0]) as model:
+        paths = (sample.path for sample in progress(held, "intervals"))
+        values, manifest = model.predict_batch(paths, columns=True).value, model.manifest
+    truth, place = np.array([sample.label for sample in held]), manifest.units.place
+    found = calibrate(manifest.method, place(values), place(truth), coverage)
+    log.info("Calibrated %.0f%% intervals on %d images", 100 * coverage, len(held))
+    write_manifest(folder, structs.replace(manifest, intervals=found))
+
+
 def calibrate(method: Method, values: Array, truth: Array, coverage: float) -> Intervals:
     """From unrounded results and the true ranks, both as the method counts them."""
     errors = np.abs(values - truth)
-    places = round_each(method, values) - method.ranks[0]
+    places = method.round(values) - method.ranks[0]
     order = np.random.default_rng(0).permutation(len(errors))
     shaping, scaling = np.split(order, [math.ceil(_SHAPING * len(order))])
     scaling = scaling if len(scaling) else shaping

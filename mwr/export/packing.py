@@ -15,10 +15,9 @@ from mwr.errors import BundleError, InputError, require
 from mwr.export.triton import write_repository
 from mwr.files import PathLike, atomic_file, atomic_folder
 from mwr.progress import progress
+from mwr.runtime.agreement import compare, ranked
 from mwr.runtime.backends.onnxruntime.cpu import CpuBackend, cpu_session
 from mwr.runtime.backends.options import RuntimeOptions
-from mwr.runtime.probe import synthetic_images
-from mwr.runtime.reporter import Reporter
 
 _PROTOBUF_LIMIT = 2**31 - 1
 _SYNTHETIC, _MOST_CHECKED, _BATCH = 8, 1000, 4
@@ -50,7 +49,7 @@ def pack(
     *,
     precision: str = "auto",
     device: str = "cpu",
-    max_batch: int = 64,
+    max_batch: int = RuntimeOptions.max_batch,
     check: Sequence[PathLike] = (),
 ) -> Packed:
     """Write a bundle as one ONNX file, or with `to="triton"` as a Triton model repository.
@@ -64,13 +63,13 @@ def pack(
     out, source = Path(out), Bundle(bundle)
     if to not in ("onnx", "triton") or device not in ("cpu", "cuda"):
         raise InputError(f"pack to onnx or triton, for cpu or cuda, not to {to} for {device}")
-    RuntimeOptions(max_batch=max_batch)
+    max_batch = RuntimeOptions(max_batch=max_batch, precision=precision).max_batch
     if out.exists() and (to == "onnx" or out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists: choose another --out, or remove it")
     variant = source.variants(device, precision, PRECISIONS)[0]
     if sum(source.file(name).stat().st_size for name in variant.files) > _PROTOBUF_LIMIT:
         raise BundleError("one ONNX file holds at most 2 GB: pack with --precision fp16")
-    images = _images(source, check)
+    images = prepared_images(check, source.manifest, _SYNTHETIC * (not check), _MOST_CHECKED)[0]
     model = whole_graph(source, variant).SerializeToString()
     same = _same_ranks(source, variant, model, images)
     # One estimate may lie on a rounding edge, where another order of sums moves its walk.
@@ -87,21 +86,10 @@ def pack(
     return Packed(variant.precision, len(model) / 1e6, len(variant.encoders), len(images), same)
 
 
-def _images(bundle: Bundle, inputs: Sequence[PathLike]) -> Pixels:
-    preprocessing = bundle.manifest.preprocessing
-    if not inputs:
-        return synthetic_images(_SYNTHETIC, preprocessing.size)
-    return np.stack(prepared_images(inputs, preprocessing, _MOST_CHECKED))
-
-
 def _same_ranks(bundle: Bundle, variant: Variant, model: bytes, images: Pixels) -> int:
-    session, same = cpu_session(model), 0
+    session, starts = cpu_session(model), range(0, len(images), _BATCH)
     with closing(CpuBackend(bundle, variant, RuntimeOptions())) as backend:
-        reporter = Reporter(bundle.manifest, backend.arrays)
-        for start in progress(range(0, len(images), _BATCH), "checking the file"):
-            batch = images[start : start + _BATCH]
-            with backend.load(batch) as loaded:
-                expected = reporter.columns(loaded).rank
-            ranks = session.run(["rank"], {"images": batch})[0]
-            same += int(np.sum(ranks == expected.astype(ranks.dtype)))
-    return same
+        expected = {"rank": ranked(bundle.manifest, backend, images, _BATCH).rank[: len(images)]}
+    batches = (images[at : at + _BATCH] for at in progress(starts, "checking the file"))
+    ranks = np.concatenate([session.run(["rank"], {"images": each})[0] for each in batches])
+    return compare(bundle.manifest, variant, _BATCH, {"rank": ranks}, expected).same_ranks

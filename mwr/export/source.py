@@ -3,35 +3,26 @@
 import logging
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
 from mwr.data.labels import ListOptions, Sample, on_grid, read_list
+from mwr.data.subsets import stratified_sample
 from mwr.errors import CheckpointError, InputError
 from mwr.export.crops import Aligner
-from mwr.files import PathLike, checksum
+from mwr.export.options import ExportOptions
+from mwr.files import checksum
 from mwr.method.task import Task
 from mwr.method.windows import Span
-from mwr.train.authors import authors_task, read_checkpoints
-from mwr.train.data import stratified_sample
-from mwr.train.networks import ModelConfig, Regressors
-from mwr.train.run import TRAIN_LIST, VALIDATION_LIST, WEIGHTS, load_model, read_run
+from mwr.networks.authors import authors_task, read_checkpoints
+from mwr.networks.modules import ModelConfig, Regressors
+from mwr.train.run_folder import TRAIN_LIST, VALIDATION_LIST, WEIGHTS, load_model, read_run
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Lists:
-    """Where the references come from, and how many are kept."""
-
-    references: PathLike | None
-    local_references: PathLike | None
-    options: ListOptions
-    most: int | None
-    seed: int
-    bits: int | None
+Prepare = Callable[[list[Sample]], list[Sample]]
 
 
 @dataclass(frozen=True)
@@ -46,35 +37,32 @@ class Source:
     validation: list[Sample]
     """Images like the references that the model was not trained on. There may be none."""
     provenance: dict[str, Any]
-    prepare: Callable[[list[Sample]], list[Sample]]
+    prepare: Prepare
     """Aligns the faces of another list, if the model was trained on aligned faces."""
 
 
 def read_source(
-    path: Path,
-    local: PathLike | None,
-    module: Any,
-    groups: str | None,
-    lists: Lists,
-    crops: Path,
-    detector: PathLike | None,
+    path: Path, module: Any, asked: ExportOptions, options: ListOptions, seed: int, crops: Path
 ) -> Source:
     """`crops` is a folder for aligned faces, which must last as long as the source."""
     if not path.exists():
         raise CheckpointError(f"{path} does not exist: give a run's folder or a checkpoint")
-    options, references, validation = lists.options, lists.references, list[Sample]()
-    prepare: Callable[[list[Sample]], list[Sample]] = list
+    local, groups, references = asked.local, asked.groups, asked.references
+    validation: list[Sample] = []
+    prepare: Prepare = list
     provenance: dict[str, Any] = {}
     if path.is_dir():
         if local or groups:
             raise InputError("a run has its own local regressors: leave out --local and --groups")
         run = read_run(path)
-        config, task = _with_bits(run.config, lists.bits), run.task
+        config, task = run.config, run.task
         options = replace(options, classes=task.classes)
         samples = read_list(references, options) if references else read_list(path / TRAIN_LIST)
         model, validation = load_model(path, run, module), [] if references else _validation(path)
         if run.settings.faces:
-            prepare = Aligner(path, crops, config.preprocessing, detector)
+            prepare = Aligner(
+                path, crops, config.preprocessing.with_bits(asked.bits), asked.detector
+            )
         settings = asdict(run.settings)
         names = {key: settings[key] and Path(settings[key]).name for key in ("init", "weights")}
         provenance = {"settings": settings | names, "data": run.data}
@@ -83,17 +71,18 @@ def read_source(
         if module is not None:
             raise InputError("the authors' checkpoints have their own encoders: leave out encoder")
         config, model = read_checkpoints(path, Path(local) if local else None)
-        config = _with_bits(config, lists.bits)
         if not references:
             raise InputError("a checkpoint holds no references: give their list with --references")
         samples = read_list(references, options)
         task = authors_task((sample.rank for sample in samples), groups, config.heads - 1)
         files = [Path(each) for each in (path, local) if each]
-    if lists.local_references and not task.groups:
+    config = structs.replace(config, preprocessing=config.preprocessing.with_bits(asked.bits))
+    if asked.local_references and not task.groups:
         raise InputError("--local-references needs local regressors, and there are none")
-    samples = others = _usable(samples, task, lists, prepare)
-    if lists.local_references:
-        others = _usable(read_list(lists.local_references, options), task, lists, prepare)
+    usable = partial(_usable, task, prepare, asked.max_references, seed)
+    samples = others = usable(samples)
+    if asked.local_references:
+        others = usable(read_list(asked.local_references, options))
     chosen, windows = [samples], [task.windows(0, (sample.rank for sample in samples))]
     ranks = {sample.rank for sample in others}
     for index in range(1, config.heads):
@@ -103,15 +92,11 @@ def read_source(
     provenance |= {
         "checkpoints": {file.name: checksum(file) for file in files},
         "references": Path(references or TRAIN_LIST).name,
-        "local_references": Path(lists.local_references or references or TRAIN_LIST).name,
+        "local_references": Path(asked.local_references or references or TRAIN_LIST).name,
         "task": task,
         "architecture": config.architecture,
     }
     return Source(config, model, task, chosen, windows, validation, provenance, prepare)
-
-
-def _with_bits(config: ModelConfig, bits: int | None) -> ModelConfig:
-    return structs.replace(config, preprocessing=config.preprocessing.with_bits(bits))
 
 
 def _validation(run: Path) -> list[Sample]:
@@ -123,7 +108,7 @@ def _validation(run: Path) -> list[Sample]:
 
 
 def _usable(
-    samples: list[Sample], task: Task, lists: Lists, prepare: Callable[[list[Sample]], list[Sample]]
+    task: Task, prepare: Prepare, most: int | None, seed: int, samples: list[Sample]
 ) -> list[Sample]:
     """A sample is drawn only after the photos with no face have gone, so that it loses no rank."""
     samples = on_grid(samples, task.units)
@@ -139,7 +124,7 @@ def _usable(
             "No face was found at an end of the range, so the bundle's ranks run from %s to %s",
             *map(task.units.rank, _span(samples)),
         )
-    return stratified_sample(samples, lists.most, lists.seed)
+    return stratified_sample(samples, most, seed)
 
 
 def _span(samples: list[Sample]) -> Span:

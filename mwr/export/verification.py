@@ -1,7 +1,9 @@
 """The export's own check: the bundle beside PyTorch, on real references, down to the ranks."""
 
 from contextlib import closing
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,19 +11,18 @@ from torch import Tensor
 
 from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle
+from mwr.data.labels import prepared
+from mwr.data.subsets import spread
 from mwr.errors import BundleError
-from mwr.export.agreement import Agreement
-from mwr.export.features import prepared
-from mwr.export.writer import Writer, spread
-from mwr.method.arrays import Array
-from mwr.method.stepwise import step_by_step
+from mwr.export.writer import Writer
+from mwr.method.regressors import ALL
+from mwr.method.walk import walk
+from mwr.networks.pairs import nearest_mean, pair_features
 from mwr.progress import progress
-from mwr.runtime.agreement import LIMITS, rank_shift
+from mwr.runtime.agreement import LIMITS, Agreement, compare, ranked
 from mwr.runtime.backends.onnxruntime.cpu import CpuBackend
 from mwr.runtime.backends.options import RuntimeOptions
-from mwr.runtime.batch_walk import Walker
 from mwr.runtime.probe import rho_errors
-from mwr.train.selection import nearest_mean, pair_features
 
 _IMAGES, _IMAGES_FOR_TABLES = 12, 2
 
@@ -36,14 +37,10 @@ class Verifier:
         ]
         self._features = cache(self._encode)
         ranks = torch.tensor([sample.rank for sample in writer.source.references[0]])
-        self.ranks = [
-            step_by_step(
-                self.method,
-                nearest_mean(self._features(0, row), known[0], ranks, self.method.neighbours),
-                lambda index, column, row=row: float(self._rho(index, row, [column])),  # type: ignore[misc]
-            )[2]
-            for row in progress(range(len(self.images)), "ranks in PyTorch")
-        ]
+        self.ranks = []
+        for row in progress(range(len(self.images)), "ranks in PyTorch"):
+            start = nearest_mean(self._features(0, row), known[0], ranks, self.method.neighbours)
+            self.ranks.append(walk(self.method, start, partial(self._estimate, row)).ranks[-1])
 
     @torch.no_grad()
     def _encode(self, encoder: int, row: int) -> Tensor:
@@ -53,54 +50,45 @@ class Verifier:
         return features
 
     @torch.no_grad()
-    def _rho(self, index: int, row: int, columns: list[int]) -> Tensor:
-        lower, upper = (side[columns] for side in self._pairs[index])
-        features = self._features(self.model.encoder_of(index), row)
-        rho: Tensor = self.model.heads[index](lower, upper, features.expand_as(lower))
-        return rho
+    def _estimate(self, row: int, index: int, window: int | slice = ALL) -> Any:
+        lower, upper = (side[window] for side in self._pairs[index])
+        features = self._features(self.model.encoder_of(index), row)[0].expand_as(lower)
+        rho = self.model.heads[index](lower, upper, features)
+        return self.method.estimate(index, rho.numpy(), window)
 
-    def _table(self, index: int, row: int) -> Array:
-        rho = self._rho(index, row, list(range(len(self.method.regressors[index].windows))))
-        table: Array = self.method.estimate(index, rho.numpy())
-        return table
+    def check(self, bundle: Bundle) -> list[Agreement]:
+        variants = progress(bundle.manifest.variants, "checking the bundle")
+        return [each for variant in variants for each in self._check(bundle, variant)]
 
-    def check(self, bundle: Bundle, variant: Variant) -> list[Agreement]:
-        found = []
-        with closing(CpuBackend(bundle, variant, RuntimeOptions(), plain_graphs=True)) as backend:
-            walker = Walker(self.method, backend.arrays["ranks"])
+    def _check(self, bundle: Bundle, variant: Variant) -> list[Agreement]:
+        found, manifest = [], bundle.manifest
+        expected = {"rank": manifest.units.rank(np.array(self.ranks))}
+        with closing(CpuBackend(bundle, variant, RuntimeOptions(), whole_batches=True)) as backend:
             for batch in (1, len(self.images)):
-                ranks = []
-                for start in range(0, len(self.images), batch):
-                    with backend.load(self.images[start : start + batch]) as loaded:
-                        ranks += walker.final_ranks(loaded)
-                same = sum(ours == theirs for ours, theirs in zip(ranks, self.ranks, strict=True))
+                ours = ranked(manifest, backend, self.images, batch).as_dict()
                 error = self._rho_error(backend, min(batch, _IMAGES_FOR_TABLES))
-                shift = rank_shift(self.method, np.array(ranks), np.array(self.ranks))
-                found.append(Agreement(variant, batch, len(ranks), same, error, shift))
-            _check_limits(found)
+                agreement = compare(manifest, variant, batch, ours, expected)
+                found.append(replace(agreement, rho_error=error))
+                if not found[-1].holds:
+                    raise _failure(found[-1])
             backend.check_probe()
         return found
 
     def _rho_error(self, backend: CpuBackend, count: int) -> float:
         """Over every regressor, also those that no walk entered."""
-        first = (len(self.images) - count) // 2
-        with backend.load(self.images[first : first + count]) as loaded:
-            tables = loaded.start()[1]
-            tables |= loaded.score({i: range(count) for i in range(1, len(self.method.regressors))})
-        errors = [
-            rho_errors(self.method, index, np.array(table[row]), self._table(index, first + row))
-            for index, table in tables.items()
-            for row in range(count)
-        ]
-        return float(np.reshape(errors, (-1, count)).mean(1).max())
+        rows, errors = range((len(self.images) - count) // 2, len(self.images))[:count], []
+        for encoder, features in enumerate(backend.embed(self.images[rows])):
+            tables = backend.run_heads(encoder, features)
+            for index in backend.manifest.heads_on(encoder):
+                expected = np.array([self._estimate(row, index) for row in rows])
+                errors.append(rho_errors(self.method, index, tables[index], expected).mean())
+        return float(np.max(errors))
 
 
-def _check_limits(found: list[Agreement]) -> None:
-    rho_limit, shift_limit = LIMITS[found[0].variant.precision]
-    for each in found:
-        if not (each.rho_error <= rho_limit and each.rank_shift <= shift_limit):
-            raise BundleError(
-                f"no bundle was written, since it failed its check in {each} (the limit is "
-                f"{rho_limit}); ranks moved by {each.rank_shift:.2f} half-windows (the limit "
-                f"is {shift_limit}). Export without this precision"
-            )
+def _failure(found: Agreement) -> BundleError:
+    rho_limit, shift_limit = LIMITS[found.variant.precision]
+    return BundleError(
+        f"no bundle was written, since it failed its check in {found} (the limit is "
+        f"{rho_limit}); ranks moved by {found.rank_shift:.2f} half-windows (the limit "
+        f"is {shift_limit}). Export without this precision"
+    )

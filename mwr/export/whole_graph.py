@@ -11,7 +11,8 @@ from msgspec import to_builtins
 from mwr.bundle.graph_builder import BATCH, GraphBuilder, tensor
 from mwr.bundle.manifest import Manifest, Variant
 from mwr.bundle.reader import Bundle, head_constants
-from mwr.method.walk import Method
+from mwr.method.batch_walk import Stages
+from mwr.method.regressors import Method
 
 
 def whole_graph(bundle: Bundle, variant: Variant) -> onnx.ModelProto:
@@ -57,27 +58,20 @@ def _place_of(graph: GraphBuilder, method: Method, value: str) -> str:
 
 
 def _walk(graph: GraphBuilder, method: Method, start: str) -> tuple[str, str]:
-    """The last place and value. A stage is a table of where each rank leads, and a step one gather.
-
-    Every step runs. That equals stopping early, since a rank that led to itself does so again.
-    """
+    """`BatchWalk`, which gives the last place and value."""
     estimates = [f"head{index}/estimates" for index in range(len(method.regressors))]
-    tables = graph.op("Concat", *estimates, axis=1)
-    starts = np.cumsum([0, *(len(regressor.windows) for regressor in method.regressors)])
-    place = _place_of(graph, method, start)
-    for lookup, limit in method.stages:
-        columns = [[starts[index] + column for index, column in each] for each in lookup.values()]
+    tables, stages = graph.op("Concat", *estimates, axis=1), Stages(method)
+    place, padding = _place_of(graph, method, start), stages.starts[-1]
+    for stage in stages.stages:
         parts = []
-        for depth in range(max(map(len, columns))):
-            taken = graph.constant([each[depth % len(each)] for each in columns], np.int32)
-            shares = graph.constant(
-                [(depth < len(each)) / len(each) for each in columns], np.float32
-            )
-            parts.append(graph.op("Mul", graph.op("Gather", tables, taken, axis=1), shares))
+        for windows in stage.windows:
+            taken = graph.op("Gather", tables, graph.constant(windows % padding, np.int32), axis=1)
+            shares = graph.constant((windows < padding) / stage.counts[:, 0], np.float32)
+            parts.append(graph.op("Mul", taken, shares))
         values = graph.op("Sum", *parts)
         leads_to = _place_of(graph, method, values)
         path = []
-        for _ in range(limit):  # The stopping rule.
+        for _ in range(stage.limit):  # The stopping rule.
             path.append(place)
             place = graph.op("GatherElements", leads_to, place, axis=1)
         if method.average_circles:

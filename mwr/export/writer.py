@@ -1,45 +1,43 @@
 """Write a bundle's graphs, references and manifest into a folder."""
 
+import copy
 import logging
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
 
+from mwr.bundle.familiarity import LEAST_VALIDATION, MOST_VALIDATION, familiarity_arrays
 from mwr.bundle.manifest import BUNDLE_FORMAT, Manifest, Variant, write_manifest
 from mwr.bundle.reader import head_constants
-from mwr.data.labels import Sample
+from mwr.data.labels import Sample, prepared
+from mwr.data.subsets import spread
 from mwr.errors import BundleError
-from mwr.export.features import gpu_features, graph_features, prepared
 from mwr.export.fp16 import to_fp16
-from mwr.export.head_graph import head_graph
 from mwr.export.int8 import write_int8
 from mwr.export.source import Source
 from mwr.files import checksum
 from mwr.method.arrays import Array, Arrays
 from mwr.method.task import regressor_name
+from mwr.networks import modules
+from mwr.networks.devices import true_fp32
+from mwr.networks.head_graph import head_graph
+from mwr.networks.onnx_encoder import OnnxEncoder
+from mwr.networks.options import Selection
+from mwr.networks.pairs import Encoded, select_method
+from mwr.networks.tracing import encoder_graphs
 from mwr.progress import progress
 from mwr.runtime.backends.onnxruntime.cpu import cpu_session, encode
-from mwr.runtime.familiarity import LEAST_VALIDATION, MOST_VALIDATION, familiarity_arrays
 from mwr.runtime.probe import synthetic_images
-from mwr.train.encoder_graph import encoder_graphs
-from mwr.train.selection import Encoded, select_method
-from mwr.train.settings import Selection
 from mwr.version import __version__
 
 log = logging.getLogger(__name__)
 _CALIBRATION_IMAGES = 32
-
-
-def spread(samples: Sequence[Sample], count: int) -> list[Sample]:
-    """Up to `count` samples, evenly through the order of their ranks."""
-    ordered = sorted(samples, key=lambda sample: sample.rank)
-    places = np.linspace(0, len(ordered) - 1, min(count, len(ordered)))
-    return [ordered[round(place)] for place in places]
 
 
 class Writer:
@@ -70,7 +68,7 @@ class Writer:
             time.perf_counter() - encoded,
         )
 
-    def write(self, precisions: Sequence[str]) -> Manifest:
+    def write(self, precisions: Sequence[str]) -> None:
         forms = [
             (precision, device)
             for precision in precisions
@@ -95,7 +93,6 @@ class Writer:
             self.source.task.units,
         )
         write_manifest(self.folder, manifest)
-        return manifest
 
     def _variant(self, precision: str, device: str) -> Variant:
         model, folder = self.source.model, self.folder
@@ -136,15 +133,21 @@ class Writer:
             members = [i for i in range(len(wanted)) if model.encoder_of(i) == encoder]
             samples = list({sample.path: sample for i in members for sample in wanted[i]}.values())
             if device and device.type == "cuda":
-                rows = gpu_features(model.encoders[encoder], samples, self.preprocessing, device)
+                with true_fp32():
+                    rows = self._encode(copy.deepcopy(model.encoders[encoder]).to(device), samples)
             else:
-                graph = self.folder / _encoder_file(encoder, form)
-                rows = graph_features(graph, samples, self.preprocessing)
+                rows = self._encode(self._graph(encoder, form), samples)
             if not np.isfinite(rows).all():
                 raise BundleError(f"encoder {encoder} gives NaN or infinite features in {form}")
             place = {sample.path: row for row, sample in enumerate(samples)}
             found |= {i: rows[[place[sample.path] for sample in wanted[i]]] for i in members}
         return [found[index] for index in range(len(wanted))]
+
+    def _graph(self, encoder: int, form: str) -> OnnxEncoder:
+        return OnnxEncoder(onnx.load(self.folder / _encoder_file(encoder, form)), 0)
+
+    def _encode(self, encoder: Any, samples: Sequence[Sample]) -> Array:
+        return modules.encode(encoder, samples, self.preprocessing).cpu().numpy()
 
     def _arrays(self, form: str) -> Arrays:
         source = self.source
@@ -180,9 +183,8 @@ class Writer:
 
     def _validation(self, form: str) -> Array | None:
         samples = spread(self.source.validation, MOST_VALIDATION)
-        if len(samples) < LEAST_VALIDATION:
-            return None
-        return graph_features(self.folder / _encoder_file(0, form), samples, self.preprocessing)
+        enough = len(samples) >= LEAST_VALIDATION
+        return self._encode(self._graph(0, form), samples) if enough else None
 
     def _probe(self, form: str, heads: Sequence[str], arrays: Arrays) -> Arrays:
         image = synthetic_images(1, self.preprocessing.size)

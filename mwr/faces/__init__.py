@@ -1,6 +1,1 @@
 """Find the faces in a photo, and align them as a model expects."""
-
-import lazy_loader
-
-# The stub beside this file lists the public names. Each is imported on its first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

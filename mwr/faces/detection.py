@@ -15,10 +15,10 @@ from mwr.data.memory import release_freed_memory
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import InputError, brief
 from mwr.faces.alignment import align
-from mwr.faces.download import default_detector
-from mwr.faces.options import MIN_SCORE, check_face_options
+from mwr.faces.options import FaceOptions
 from mwr.faces.yunet import Detection, YuNet, distinct
-from mwr.files import PathLike
+
+DETECTOR = Path(__file__).with_name("yunet_n_dynamic.onnx")
 
 # YuNet sees faces of about 10 to 300 pixels, so it looks twice: once for the small faces, and once
 # at a small copy with a margin, for those that fill the frame. It needs 80 bytes for each pixel,
@@ -45,26 +45,16 @@ class Face:
     """Its x, y, width and height, in pixels."""
     crop: Image.Image
     """The face alone, turned upright and scaled."""
-    score: float = 1.0
+    score: float
     """How sure the detector is, from 0 to 1."""
 
 
 class FaceFinder:
-    """OpenCV's YuNet face detector. `PredictorOptions` describes the arguments."""
-
-    def __init__(
-        self,
-        detector: PathLike | None = None,
-        *,
-        min_score: float = MIN_SCORE,
-        min_face: int = 0,
-        thorough: bool = False,
-    ) -> None:
-        check_face_options(min_score, min_face)
-        self.path = Path(detector) if detector else default_detector()
+    def __init__(self, options: FaceOptions | None = None) -> None:
+        self.options = options or FaceOptions()
+        self.path = Path(self.options.detector or DETECTOR)
         if not os.path.isfile(self.path):
             raise InputError(f"the detector {brief(str(self.path))} does not exist")
-        self._min_score, self._min_face, self._thorough = min_score, min_face, thorough
         self._wide = self._load()
 
     @cached_property
@@ -74,7 +64,7 @@ class FaceFinder:
 
     def _load(self) -> YuNet:
         # A strict limit applies only at the end, so that it cannot change which way is up.
-        return YuNet(self.path, min(self._min_score, MIN_SCORE))
+        return YuNet(self.path, min(self.options.min_score, FaceOptions.min_score))
 
     def faces(self, image: Image.Image, preprocessing: Preprocessing) -> list[Face]:
         """Every face in an RGB image, the largest first, aligned as `preprocessing` says."""
@@ -86,7 +76,9 @@ class FaceFinder:
         for each in sorted(found, key=lambda each: -math.prod(each.size)):
             left, top, right, bottom = np.clip(each.points[:2].view(float), 0, image.size * 2)
             box = round(left), round(top), round(right - left), round(bottom - top)
-            if each.score >= self._min_score and min(box[2:]) >= max(1, self._min_face):
+            if each.score >= self.options.min_score and min(box[2:]) >= max(
+                1, self.options.min_face
+            ):
                 side = 2 * preprocessing.resize
                 # A pixel is named by its top left corner, which is another one in a turned photo.
                 points = each.points[2:] + (0.5 + 0.5j) * (1j**each.turn - 1)
@@ -112,7 +104,7 @@ class FaceFinder:
                     found = again
                 if _best(found) >= _UPRIGHT:
                     break
-        if self._thorough:
+        if self.options.thorough:
             found = distinct([*found, *self._in_tiles(image, fine, found[0].turn if found else 0)])
         if image.width * image.height > _LARGE_PIXELS:
             self._wide = self._load()

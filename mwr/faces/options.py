@@ -1,13 +1,19 @@
-"""What a search for faces can be told. Checking it needs no OpenCV."""
+"""What a search for faces can be told. Reading it needs no OpenCV."""
 
-from mwr.errors import InputError
+from dataclasses import dataclass
 
-MIN_SCORE = 0.6
+from mwr.files import PathLike
+from mwr.options import Options, option
 
 
-def check_face_options(min_score: float, min_face: int) -> None:
-    # Below this the detector finds a face at almost every place.
-    if not 0.1 <= min_score <= 1:
-        raise InputError(f"the least score of a face is from 0.1 to 1, not {min_score}")
-    if not min_face >= 0:
-        raise InputError(f"the least side of a face is 0 pixels or more, not {min_face}")
+@dataclass(frozen=True)
+class DetectorOption(Options):
+    detector: PathLike | None = option(None, "A YuNet file, in place of our own.", "FILE")
+
+
+@dataclass(frozen=True)
+class FaceOptions(DetectorOption):
+    # Below 0.1 the detector finds a face at almost every place.
+    min_score: float = option(0.6, "Leave out faces with a lower score.", least=0.1, most=1)
+    min_face: int = option(0, "Leave out faces whose box has a shorter side.", "PIXELS", least=0)
+    thorough: bool = option(False, "Also search a large photo in tiles, for small faces.")

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from mwr.method.regressors import Method
 from mwr.method.units import Rank, Units
-from mwr.method.walk import Method
 
 _SECONDS_TO_SETTLE = 0.5
 
@@ -25,5 +25,5 @@ class SteadyRank:
             most = 0.99 * self.method.rank_step
             move = max(-most, min(most, move))
         self.mean += move
-        rank: Rank = self.units.rank(self.method.round(self.mean))
+        rank: Rank = self.units.rank(int(self.method.round(self.mean)))
         return rank

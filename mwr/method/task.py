@@ -76,8 +76,6 @@ def make_task(
     step = 1 if classes or units else math.gcd(*(rank - lowest for rank in present))
     length = (highest - lowest) // step
     like_ages = length >= 20 and lowest >= 0 and highest >= 2 * lowest and not (classes or units)
-    if scheme not in (None, "geometric", "arithmetic"):
-        raise InputError(f"the scheme is geometric or arithmetic, not '{scheme}'")
     geometric = scheme == "geometric" if scheme else like_ages
     margin = step * max(1, round(length / 4) if length <= 10 else max(2, round(length / 10)))
     if tau is None:

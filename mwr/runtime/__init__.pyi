@@ -1,15 +1,2 @@
-from .backends.interface import Setup as Setup
-from .batcher import Batcher as Batcher
-from .building import Built as Built
 from .building import build as build
-from .device_frames import CudaArray as CudaArray
-from .device_frames import DLPackArray as DLPackArray
 from .info import info as info
-from .prediction import Neighbour as Neighbour
-from .prediction import Prediction as Prediction
-from .prediction import PredictionColumns as PredictionColumns
-from .predictor import Images as Images
-from .predictor import Predictor as Predictor
-from .predictor import PredictorOptions as PredictorOptions
-from .predictor import Tensor as Tensor
-from .video import RankedFrame as RankedFrame

@@ -7,17 +7,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from mwr.data.decoding import check_size
 from mwr.data.images import ImageLike, image_size, plain_source
 from mwr.errors import ImageError, InputError, MWRError, OverloadedError
-from mwr.runtime.crops import Crop, face_crops
-from mwr.runtime.inputs import Preparer
+from mwr.runtime.crops import Crop
+from mwr.runtime.options import MAX_PIXELS, MAX_QUEUE
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor
 
-MAX_QUEUE, MAX_PIXELS = 128, 64_000_000
 # Larger pictures are decoded one at a time, on a thread of their own.
 _LARGE_PIXELS = 4_000_000
 
@@ -124,7 +121,11 @@ class Batcher:
                 if width * height > _LARGE_PIXELS and not large:
                     self._large.submit(self._prepare, job, large=True)
                     return
-                job.crops = self._crops(job)
+                if isinstance(
+                    crops := self.model.cropper(job.faces, job.bgr)(job.image), ImageError
+                ):
+                    raise crops
+                job.crops = crops
         except Exception as error:
             self._finish(job, error)
             return
@@ -138,13 +139,6 @@ class Batcher:
             self._ready.append(job)
             self._ready_crops += len(job.crops)
             self._changed.notify_all()
-
-    def _crops(self, job: _Job) -> list[Crop]:
-        prepare = self.model.manifest.preprocessing
-        if job.faces:
-            return face_crops(job.image, self.model.face_finder(), prepare, job.bgr)
-        decode = Preparer(prepare, job.bgr, fast_decode=self.model.fast_decode).decode
-        return [Crop(prepare(decode(job.image)))]
 
     def _rank(self) -> None:
         while jobs := self._next_jobs():
@@ -165,18 +159,17 @@ class Batcher:
 
     def _rank_together(self, jobs: list[_Job], trace: bool) -> None:
         try:
-            pixels = np.stack([crop.pixels for job in jobs for crop in job.crops])
-            found = iter(self.model.predict_batch(pixels, prepared=True, trace=trace))
+            found = self.model.rank_crops([job.crops for job in jobs], trace)
             self.failure = None
             if self._on_batch:
-                self._on_batch(len(pixels))
+                self._on_batch(sum(map(len, found)))
         except Exception as error:
             self.failure = error
             for job in jobs:
                 self._finish(job, error)
             return
-        for job in jobs:
-            self._finish(job, [crop.fill(next(found)) for crop in job.crops])
+        for job, own in zip(jobs, found, strict=True):
+            self._finish(job, own)
 
     def _finish(self, job: _Job, result: list[Prediction] | Exception) -> None:
         job.image = None

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from mwr.bundle.reader import Bundle
 from mwr.errors import BackendError, InputError, MissingExtraError
@@ -39,31 +40,23 @@ class Built:
 
 
 def build(
-    bundle: PathLike,
-    device: str = "auto",
-    *,
-    backend: str = "auto",
-    precision: str = "auto",
-    max_batch: int = 64,
-    cache_dir: PathLike | None = None,
-    cuda_layer: str = "auto",
-    out: PathLike | None = None,
+    bundle: PathLike, device: str = "auto", *, out: PathLike | None = None, **runtime: Any
 ) -> Built:
     """Build every TensorRT engine that a `Predictor` needs, so that it starts quickly.
 
     With `precision="auto"` it builds each precision that `auto` could take. `out` is a folder to
-    ship the engines in, which a `Predictor` reads as its `cache_dir`.
+    ship the engines in, which a `Predictor` reads as its `cache_dir`. The other keywords are the
+    `RuntimeOptions`.
     """
-    if out and cache_dir:
+    options = RuntimeOptions(device=device, **runtime)
+    if out and options.cache_dir:
         raise InputError("--out takes the place of the cache: leave out --cache-dir")
-    options = RuntimeOptions(
-        device, backend, precision, max_batch, None, out or cache_dir, cuda_layer
-    )
+    options = replace(options, cache_dir=out or options.cache_dir)
     names = [entry.name for entry in options.candidates() if entry.module == tensorrt.__name__]
     if not names:
         raise InputError("engines are for TensorRT on a GPU: ONNX Runtime needs no build")
     source, reasons = Bundle(bundle), []
-    source.check_precision(precision)
+    source.check_precision(options.precision)
     source.verify()
     for name in names:
         try:

@@ -1,11 +1,15 @@
-"""The encoder's input for one face or picture, with what is known of it before it is ranked."""
+"""From an input to what the encoder takes: the whole picture, or each face in it."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from mwr.data.images import Pixels, load_image
+import numpy as np
+from PIL import Image
+
+from mwr.data.images import Pixels
 from mwr.data.preprocessing import Preprocessing
-from mwr.runtime.prediction import Prediction
+from mwr.errors import ImageError
+from mwr.runtime.device_frames import DeviceFrame
 
 if TYPE_CHECKING:
     from mwr.faces.detection import Face, FaceFinder
@@ -13,22 +17,58 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Crop:
-    pixels: Pixels
-    box: tuple[int, int, int, int] | None = None
-    score: float | None = None
-    track: int | None = None
-
-    @classmethod
-    def of(cls, face: "Face", prepare: Preprocessing, track: int | None = None) -> "Crop":
-        return cls(prepare(face.crop), face.box, face.score, track)
-
-    def fill(self, prediction: Prediction) -> Prediction:
-        prediction.box, prediction.score, prediction.track = self.box, self.score, self.track
-        return prediction
+    pixels: Pixels | DeviceFrame
+    face: "Face | None" = None
 
 
-def face_crops(
-    source: Any, finder: "FaceFinder", prepare: Preprocessing, bgr: bool = False
-) -> list[Crop]:
-    image = load_image(source, bgr, bits=prepare.bits)
-    return [Crop.of(face, prepare) for face in finder.aligned(image, finder.search(image), prepare)]
+@dataclass(slots=True)
+class Cropper:
+    """Any number of threads can share one. With a `finder` it gives faces, the largest first."""
+
+    preprocessing: Preprocessing
+    finder: "FaceFinder | None" = None
+    bgr: bool = False
+    prepared: bool = False
+    fast_decode: bool = False
+
+    def __call__(self, source: Any) -> list[Crop] | ImageError:
+        try:
+            return self._crops(source)
+        except ImageError as error:
+            return error
+
+    def whole(self, images: Any) -> Pixels | None:
+        """Those images as a batch, if they are one array that needs no work for each."""
+        if self.prepared and isinstance(images, np.ndarray) and self._fits(images[0]):
+            return images[..., ::-1] if self.bgr else images
+        return None
+
+    def decode(self, source: Any) -> Image.Image:
+        # Twice the target leaves the resize filter its usual work.
+        at_least = 2 * self.preprocessing.resize if self.fast_decode and not self.finder else None
+        return self.preprocessing.read(source, self.bgr, at_least)
+
+    def _fits(self, array: Pixels) -> bool:
+        return array.shape == (*[self.preprocessing.size] * 2, 3) and array.dtype == np.uint8
+
+    def _crops(self, source: Any) -> list[Crop]:
+        prepare = self.preprocessing
+        if isinstance(source, ImageError):
+            raise source
+        if isinstance(source, DeviceFrame):
+            if self.bgr:
+                raise ImageError("frames on the GPU must be RGB: swap their channels there")
+            return [Crop(source)]
+        if self.finder:
+            faces = self.finder.faces(self.decode(source), prepare)
+            return [Crop(prepare(face.crop), face) for face in faces]
+        if not self.prepared:
+            return [Crop(prepare(self.decode(source)))]
+        if not isinstance(source, np.ndarray):
+            raise ImageError(f"prepared=True takes arrays, not {type(source).__name__}")
+        if not self._fits(source):
+            raise ImageError(
+                f"a prepared array is uint8 of shape ({prepare.size}, {prepare.size}, 3), "
+                f"not {source.dtype} of shape {source.shape}"
+            )
+        return [Crop(source[..., ::-1] if self.bgr else source)]

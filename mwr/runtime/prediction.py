@@ -1,8 +1,7 @@
 """The results: for one image or one face, or for a batch as arrays."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
-from itertools import repeat
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -21,30 +20,39 @@ class Neighbour:
     rank: Rank
 
 
-@dataclass(slots=True)
+def _in_csv(*columns: str) -> Any:
+    """A field that CSV spreads over those columns, or with none leaves out."""
+    return field(default=None, metadata={"csv": columns})
+
+
+@dataclass(slots=True, kw_only=True)
 class Prediction:
     """The result for one image, or for one face."""
 
+    # JSON, CSV, Arrow and the server's schema follow from these fields. CSV has them in this
+    # order, so a new one goes last.
     rank: Rank
     """The answer."""
+    label: str | None = None
+    """The name of the rank, for a model of named classes."""
     value: float
-    """The last estimate before rounding."""
+    """The answer before it was rounded to a rank."""
+    interval: tuple[Rank, Rank] | None = _in_csv("low", "high")
+    """The least and the greatest plausible rank, if the bundle has intervals."""
+    box: tuple[int, int, int, int] | None = _in_csv("x", "y", "width", "height")
+    """A face's x, y, width and height in the upright image."""
     initial_rank: Rank
     """The mean rank of the nearest references, where the walk starts."""
     global_rank: Rank
     """The rank after the global stage."""
     converged: bool
     """False where the last stage went in a circle, or ran to its limit of steps."""
-    label: str | None = None
-    """The name of the rank, for a model of named classes."""
-    interval: tuple[Rank, Rank] | None = None
-    """The least and the greatest plausible rank, if the bundle has intervals."""
-    box: tuple[int, int, int, int] | None = None
-    """A face's x, y, width and height in the upright image."""
-    trace: list[Step] | None = None
+    trace: list[Step] | None = _in_csv()
     """With `trace=True`: each step of the walk."""
-    neighbours: list[int] | None = None
+    neighbours: list[int] | None = _in_csv()
     """With a trace: the places of the nearest references in the bundle."""
+    nearest: list[Neighbour] | None = _in_csv()
+    """With a trace: the files and ranks of the nearest references."""
     familiarity: float | None = None
     """From 0 to 1: the share of ordinary images that lie further from their nearest references."""
     unfamiliar: bool | None = None
@@ -53,8 +61,6 @@ class Prediction:
     """For an adapted bundle: the rank before its correction."""
     walk_value: float | None = None
     """For an adapted bundle: the value before its correction."""
-    nearest: list[Neighbour] | None = None
-    """With a trace: the files and ranks of the nearest references."""
     score: float | None = None
     """For a face: how sure the detector is, from 0 to 1."""
     time: float | None = None
@@ -66,55 +72,51 @@ class Prediction:
 
     def as_dict(self) -> dict[str, Any]:
         """The fields that apply, ready for JSON."""
-        found = {name: value for name in _FIELDS if (value := getattr(self, name)) is not None}
+        found = {name: value for name in FIELDS if (value := getattr(self, name)) is not None}
         for name in found.keys() & {"trace", "nearest"}:
             found[name] = [asdict(each) for each in found[name]]
         return found
 
 
-_FIELDS = [field.name for field in fields(Prediction)]
+FIELDS = {each.name: each for each in fields(Prediction)}
 
 
-@dataclass(frozen=True, eq=False)
 class PredictionColumns:
     """The fields of `Prediction` as arrays, with a row for each image.
 
-    Read one as `columns.rank` or as `columns["rank"]`.
+    Read one as `columns.rank` or as `columns["rank"]`. `interval` has the shape (N, 2).
     """
 
-    rank: Array
-    value: Array
-    initial_rank: Array
-    global_rank: Array
-    converged: Array
-    label: Array | None = None
-    interval: Array | None = None
-    """Of shape (N, 2)."""
-    familiarity: Array | None = None
-    unfamiliar: Array | None = None
-    walk_rank: Array | None = None
-    walk_value: Array | None = None
+    def __init__(self, columns: dict[str, Array]) -> None:
+        self._columns = columns
 
     def as_dict(self) -> dict[str, Array]:
         """The columns that apply."""
-        return {name: column for name, column in vars(self).items() if column is not None}
+        return dict(self._columns)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in FIELDS:
+            raise AttributeError(f"a prediction has no field '{name}'")
+        return self._columns.get(name)
 
     def __getitem__(self, name: str) -> Array:
-        return self.as_dict()[name]
+        return self._columns[name]
 
     def __len__(self) -> int:
-        return len(self.rank)
+        return len(self["rank"])
 
     def rows(self) -> list[Prediction]:
         """A `Prediction` for each image."""
-        lists: dict[str, Any] = {name: column.tolist() for name, column in self.as_dict().items()}
-        if self.interval is not None:
-            lists["interval"] = map(tuple, lists["interval"])
-        return list(map(Prediction, *(lists.get(name, repeat(None)) for name in _FIELDS)))
+        lists: list[Any] = [
+            map(tuple, column.tolist()) if FIELDS[name].metadata.get("csv") else column.tolist()
+            for name, column in self._columns.items()
+        ]
+        named = (zip(self._columns, row, strict=True) for row in zip(*lists, strict=True))
+        return [Prediction(**dict(row)) for row in named]
 
 
 def concatenate(parts: Sequence[PredictionColumns]) -> PredictionColumns:
     if len(parts) == 1:
         return parts[0]
     names = parts[0].as_dict()
-    return PredictionColumns(**{n: np.concatenate([part[n] for part in parts]) for n in names})
+    return PredictionColumns({n: np.concatenate([part[n] for part in parts]) for n in names})

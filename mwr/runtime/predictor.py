@@ -1,11 +1,11 @@
 """`Predictor`: a bundle, loaded on a device."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import numpy as np
 from msgspec import structs
@@ -15,18 +15,18 @@ from mwr.bundle.reader import Bundle
 from mwr.data.images import ImageLike, Pixels
 from mwr.data.video import check_every, shown_name
 from mwr.errors import ImageError, InputError, MWRError
-from mwr.faces.options import MIN_SCORE, check_face_options
 from mwr.files import PathLike
 from mwr.method.arrays import Array
 from mwr.runtime.backends.choice import choose_backend
 from mwr.runtime.backends.interface import Batch
-from mwr.runtime.backends.options import MAX_BATCH, RuntimeOptions
+from mwr.runtime.backends.options import MAX_BATCH
 from mwr.runtime.call_guard import CallGuard
-from mwr.runtime.crops import Crop, face_crops
+from mwr.runtime.crops import Crop, Cropper
 from mwr.runtime.device_frames import CudaArray, DeviceArray, DeviceFrame, DLPackArray
 from mwr.runtime.feature_batch import FeatureBatch, checked_features
-from mwr.runtime.inputs import Chunk, Intake, Preparer
+from mwr.runtime.inputs import Chunk, Chunker
 from mwr.runtime.machine import usable_cores
+from mwr.runtime.options import PredictorOptions
 from mwr.runtime.prediction import Prediction, PredictionColumns, concatenate
 from mwr.runtime.prefetch import prefetch
 from mwr.runtime.reporter import Reporter
@@ -39,82 +39,31 @@ Tensor = CudaArray | DLPackArray
 """Another library's uint8 array, on a GPU or on the CPU."""
 Images = Iterable[ImageLike | Tensor] | Tensor
 """Several images, or one array of shape (N, H, W, 3)."""
+Crops = list[Crop] | Pixels
+Result = list[Prediction] | ImageError
+"""Of one input."""
 T = TypeVar("T")
 
 _BATCHES_IN_FLIGHT = 2
 _MAX_BUFFER = 4 * MAX_BATCH
 
 
-class PredictorOptions(TypedDict, total=False):
-    """Where and how to run a bundle. A choice that cannot be met is an error, never a fall-back."""
-
-    device: str
-    """`cpu`, `cuda` or `cuda:N`. `auto` takes a GPU if one works."""
-    backend: str
-    """`tensorrt`, `tensorrt-rtx` or `onnxruntime`. `auto` tries them in that order."""
-    precision: str
-    """`fp32`, `fp16` or `int8`. `auto` takes the fastest that the bundle holds."""
-    max_batch: int
-    """The most images on the device at once, up to 1,024. A call can pass any number."""
-    threads: int | None
-    """For decoding, and for the model on a CPU. The default is one for each core."""
-    cache_dir: PathLike | None
-    """Where TensorRT's engines are kept. The default is `$XDG_CACHE_HOME/mwr-deploy`."""
-    cuda_layer: str
-    """The package through which TensorRT reaches CUDA: `cuda-bindings` or `pycuda`."""
-    detector: PathLike | None
-    """A YuNet file for finding faces, in place of the one in mwr-ages."""
-    fast_decode: bool
-    """Decode large JPEGs at a reduced size, which can move a rank a little."""
-    bits: int | None
-    """How many bits count in a 16-bit image that does not say. The default is the bundle's."""
-    min_score: float
-    """Leave out faces of which the detector is less sure than this, from 0.1 to 1."""
-    min_face: int
-    """Leave out faces whose box has a side of fewer pixels."""
-    thorough: bool
-    """Also search a large photo at its full size, in tiles, for small faces."""
-
-
 class Predictor:
     """A bundle, loaded and ready to rank images. Any number of threads can share one.
 
-    `PredictorOptions` describes the arguments, and the attribute `setup` says what was chosen.
+    The keywords are the `PredictorOptions`, and the attribute `setup` says what was chosen.
     Use it in a `with` block, or call `close()`.
     """
 
-    def __init__(
-        self,
-        bundle: PathLike,
-        device: str = "auto",
-        *,
-        backend: str = "auto",
-        precision: str = "auto",
-        max_batch: int = 64,
-        threads: int | None = None,
-        cache_dir: PathLike | None = None,
-        cuda_layer: str = "auto",
-        detector: PathLike | None = None,
-        fast_decode: bool = False,
-        bits: int | None = None,
-        min_score: float = MIN_SCORE,
-        min_face: int = 0,
-        thorough: bool = False,
-    ) -> None:
-        check_face_options(min_score, min_face)
-        options = RuntimeOptions(
-            device, backend, precision, max_batch, threads, cache_dir, cuda_layer
-        )
-        self.bundle = Bundle(bundle)
-        preprocessing = self.bundle.manifest.preprocessing.with_bits(bits)
+    def __init__(self, bundle: PathLike, device: str = "auto", **options: Any) -> None:
+        self.options, self.bundle = PredictorOptions(device=device, **options), Bundle(bundle)
+        preprocessing = self.bundle.manifest.preprocessing.with_bits(self.options.bits)
         self.manifest = structs.replace(self.bundle.manifest, preprocessing=preprocessing)
-        self.backend = choose_backend(self.bundle, options)
+        self.backend = choose_backend(self.bundle, self.options)
         self.setup, self.max_batch = self.backend.setup, self.backend.max_batch
         self.reporter = Reporter(self.manifest, self.backend.arrays)
-        self._detector, self.fast_decode = detector, fast_decode
-        self._search: Any = {"min_score": min_score, "min_face": min_face, "thorough": thorough}
         self._finder: FaceFinder | None = None
-        self.threads = threads or min(16, usable_cores())
+        self.threads = self.options.threads or min(16, usable_cores())
         self._decoders = ThreadPoolExecutor(self.threads, "mwr-decode")
         self._calls = CallGuard()
 
@@ -131,13 +80,7 @@ class Predictor:
         `bgr` is the channel order of an array. `prepared` takes an array that already is the
         encoder's input. `trace` keeps each step of the walk.
         """
-        chunk = [self._intake.one(image)]
-        (result,) = self._rank(self._preparer(bgr, prepared), trace, chunk)
-        if isinstance(result, ImageError):
-            if isinstance(image, str | os.PathLike):
-                raise ImageError(f"{shown_name(os.fspath(image))}: {result}") from result
-            raise result
-        return result
+        return self._one(image, self.cropper(bgr=bgr, prepared=prepared), trace)[0]
 
     @overload
     def predict_batch(
@@ -168,17 +111,15 @@ class Predictor:
 
         `columns` returns an array for each field, and makes no object for each image.
         """
-        if columns:
-            if trace:
-                raise InputError("a trace does not fit in columns: leave out trace or columns")
-            parts = self._each_batch(self._columns, images, self._preparer(bgr, prepared))
-            return concatenate(parts or [self.reporter.no_columns()])
-        predictions: list[Prediction] = []
-        for result in self.predict_stream(images, bgr=bgr, prepared=prepared, trace=trace):
-            if isinstance(result, ImageError):
-                raise _in_batch(len(predictions), result) from result
-            predictions.append(result)
-        return predictions
+        if columns and trace:
+            raise InputError("a trace does not fit in columns: leave out trace or columns")
+        cropper = self.cropper(bgr=bgr, prepared=prepared)
+        if parts := self._each_batch(partial(self._report, trace=trace), images, cropper):
+            found = concatenate(parts)
+        else:
+            some = self._report([Crop(self.backend.arrays["probe_image"])]).as_dict()
+            found = PredictionColumns({name: column[:0] for name, column in some.items()})
+        return found if columns else found.rows()
 
     def predict_stream(
         self, images: Images, *, bgr: bool = False, prepared: bool = False, trace: bool = False
@@ -186,17 +127,14 @@ class Predictor:
         """Rank any number of images in order, in bounded memory. An unreadable one yields its
         error. The next batch is decoded, uploaded and queued while this one runs.
         """
-        rank = partial(self._rank, self._preparer(bgr, prepared), trace)
-        return chain.from_iterable(self._in_flight(rank, images, prepared))
+        results = self.rank_each(images, self.cropper(bgr=bgr, prepared=prepared), trace)
+        return (each if isinstance(each, ImageError) else each[0] for each in results)
 
     def predict_faces(
         self, image: ImageLike | DLPackArray, *, bgr: bool = False, trace: bool = False
     ) -> list[Prediction]:
         """Find, align and rank every face, the largest first. No face gives an empty list."""
-        self._calls.check_open()
-        crops = face_crops(image, self.face_finder(), self.manifest.preprocessing, bgr)
-        found = self.predict_batch([each.pixels for each in crops], prepared=True, trace=trace)
-        return list(map(Crop.fill, crops, found))
+        return self._one(image, self.cropper(True, bgr), trace)
 
     def predict_video(
         self, source: PathLike, *, faces: bool = True, every: int = 1, trace: bool = False
@@ -209,16 +147,16 @@ class Predictor:
         """
         self._calls.check_open()
         check_every(every)
-        rank = partial(self.predict_batch, prepared=True, trace=trace)
-        finder = self.face_finder() if faces else None
-        return rank_video(os.fspath(source), every, self.manifest, finder, rank)
+        rank = partial(self.rank_crops, trace=trace)
+        return rank_video(os.fspath(source), every, self.manifest, self.cropper(faces), rank)
 
     def embed(self, images: Images, *, bgr: bool = False, prepared: bool = False) -> Array:
         """The features of a list of images, as a float32 array with a row for each.
 
         Where each regressor has its own encoder, a row has them side by side, the global one first.
         """
-        parts = self._each_batch(self.backend.embed, images, self._preparer(bgr, prepared))
+        cropper = self.cropper(bgr=bgr, prepared=prepared)
+        parts = self._each_batch(lambda crops: self.backend.embed(_batch(crops)), images, cropper)
         width = len(self.backend.variant.encoders) * self.manifest.features
         return np.vstack([np.empty((0, width), np.float32), *map(np.hstack, parts)])
 
@@ -228,7 +166,7 @@ class Predictor:
         with self._calls:
             for start in range(0, len(rows), self.max_batch):
                 batch = FeatureBatch(self.backend, rows[start : start + self.max_batch])
-                found += self.reporter.predictions(batch, trace)
+                found += self.reporter.report(batch, trace).rows()
         return found
 
     def input_buffer(self, count: int | None = None) -> Pixels:
@@ -242,10 +180,6 @@ class Predictor:
             raise InputError(f"an input buffer holds 1 to {_MAX_BUFFER} images, not {count}")
         with self._calls:
             return self.backend.input_buffer(count)
-
-    def warm_up(self) -> None:
-        """Nothing is left to do: a `Predictor` loads and runs every engine when it is made."""
-        self._calls.check_open()
 
     def close(self) -> None:
         """Wait for the calls in progress, and free the device."""
@@ -265,71 +199,102 @@ class Predictor:
         if self._finder is None:
             from mwr.faces.detection import FaceFinder
 
-            self._finder = FaceFinder(self._detector, **self._search)
+            self._finder = FaceFinder(self.options)
         return self._finder
 
-    @property
-    def _intake(self) -> Intake:
-        return Intake(self._frames, self.manifest.preprocessing.bits)
+    # The other packages rank through these three.
 
-    def _preparer(self, bgr: bool, prepared: bool) -> Preparer:
-        return Preparer(self.manifest.preprocessing, bgr, prepared, self.fast_decode)
+    def cropper(self, faces: bool = False, bgr: bool = False, prepared: bool = False) -> Cropper:
+        self._calls.check_open()
+        finder = self.face_finder() if faces else None
+        return Cropper(self.manifest.preprocessing, finder, bgr, prepared, self.options.fast_decode)
+
+    def rank_crops(self, groups: Sequence[list[Crop]], trace: bool) -> list[list[Prediction]]:
+        with self._calls:
+            return self._rank_groups(groups, trace)
+
+    def rank_each(self, images: Images, cropper: Cropper, trace: bool) -> Iterator[Result]:
+        rank = partial(self._rank, cropper, trace)
+        return chain.from_iterable(self._in_flight(rank, images, cropper))
+
+    @property
+    def _chunker(self) -> Chunker:
+        return Chunker(self._frames, self.manifest.preprocessing)
 
     def _frames(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
         with self._calls:
             return self.backend.frames(array, copy)
 
-    def _in_flight(self, work: Callable[[Chunk], T], images: Images, prepared: bool) -> Iterator[T]:
+    def _one(self, image: Any, cropper: Cropper, trace: bool) -> list[Prediction]:
+        (result,) = self._rank(cropper, trace, [self._chunker.one(image)])
+        if isinstance(result, ImageError):
+            if isinstance(image, str | os.PathLike):
+                raise ImageError(f"{shown_name(os.fspath(image))}: {result}") from result
+            raise result
+        return result
+
+    def _in_flight(self, work: Callable[[Chunk], T], images: Any, cropper: Cropper) -> Iterator[T]:
         """`work` for each chunk. Several overlap, each on a thread that waits for its own."""
-        self._calls.check_open()
-        chunks = self._intake.chunks(images, self.max_batch)  # type: ignore[arg-type]
+        chunks = self._chunker.chunks(images, self.max_batch)
         first = list(islice(chunks, 2))
         # On a CPU only decoding can overlap with the model.
-        if len(first) < 2 or (prepared and self.setup.device == "cpu"):
+        if len(first) < 2 or (cropper.prepared and self.setup.device == "cpu"):
             return map(work, chain(first, chunks))
         return prefetch(work, chain(first, chunks), _BATCHES_IN_FLIGHT)
 
-    def _each_batch(self, work: Callable[[Batch], T], images: Images, prepare: Preparer) -> list[T]:
-        """`work` for each batch. An unreadable image is an error."""
+    def _each_batch(self, work: Callable[[Crops], T], images: Images, cropper: Cropper) -> list[T]:
+        """`work` for each batch, with one crop for each image. An unreadable one is an error."""
 
-        def attempt(chunk: Chunk) -> tuple[list[T], dict[int, ImageError]]:
+        def attempt(chunk: Chunk) -> T | tuple[int, ImageError]:
             with self._calls:
-                batch, errors = self._prepare(chunk, prepare)
-                return ([] if errors else [work(batch)]), errors
+                if (whole := cropper.whole(chunk)) is not None:
+                    return work(whole)
+                crops = []
+                for row, each in enumerate(self._crop(chunk, cropper)):
+                    if isinstance(each, ImageError):
+                        return row, each
+                    crops.append(each[0])
+                return work(crops)
 
         parts: list[T] = []
-        for done, errors in self._in_flight(attempt, images, prepare.prepared):
-            for row, error in errors.items():
-                raise _in_batch(len(parts) * self.max_batch + row, error) from error
-            parts += done
+        for part in self._in_flight(attempt, images, cropper):
+            if isinstance(part, tuple):
+                row = len(parts) * self.max_batch + part[0]
+                raise ImageError(f"image {row} of the batch: {part[1]}") from part[1]
+            parts.append(part)
         return parts
 
-    def _columns(self, batch: Batch) -> PredictionColumns:
-        with self.backend.load(batch) as loaded:
-            return self.reporter.columns(loaded)
+    def _crop(self, chunk: Chunk, cropper: Cropper) -> list[list[Crop] | ImageError]:
+        quick = len(chunk) == 1 or cropper.prepared or isinstance(chunk[0], DeviceFrame)
+        quick |= bool(cropper.finder)  # One photo at a time is held at full size.
+        return list((map if quick else self._decoders.map)(cropper, chunk))
 
-    def _rank(self, prepare: Preparer, trace: bool, chunk: Chunk) -> list[Prediction | ImageError]:
-        results: list[Prediction | ImageError] = []
+    def _rank(self, cropper: Cropper, trace: bool, chunk: Chunk) -> list[Result]:
         with self._calls:
-            batch, errors = self._prepare(chunk, prepare)
-            if len(batch):
-                with self.backend.load(batch) as loaded:
-                    results += self.reporter.predictions(loaded, trace)
-        for row, error in errors.items():
-            results.insert(row, error)
-        return results
+            ready = self._crop(chunk, cropper)
+            groups = [each if isinstance(each, list) else [] for each in ready]
+            found = zip(ready, self._rank_groups(groups, trace), strict=True)
+        return [each if isinstance(each, ImageError) else own for each, own in found]
 
-    def _prepare(self, chunk: Chunk, prepare: Preparer) -> tuple[Batch, dict[int, ImageError]]:
-        """The images that can be read, and the error of each other row."""
-        if (whole := prepare.whole(chunk)) is not None:
-            return whole, {}
-        quick = len(chunk) == 1 or prepare.prepared or isinstance(chunk[0], DeviceFrame)
-        ready = list((map if quick else self._decoders.map)(prepare, chunk))
-        good: list[Any] = [each for each in ready if not isinstance(each, ImageError)]
-        if len({isinstance(each, DeviceFrame) for each in good}) > 1:
-            raise ImageError("a batch cannot mix frames on the GPU with images on the host")
-        return good, {row: each for row, each in enumerate(ready) if isinstance(each, ImageError)}
+    def _rank_groups(self, groups: Sequence[list[Crop]], trace: bool) -> list[list[Prediction]]:
+        crops, most = [crop for group in groups for crop in group], self.max_batch
+        batches = (crops[start : start + most] for start in range(0, len(crops), most))
+        found = chain.from_iterable(self._report(batch, trace).rows() for batch in batches)
+        return [list(islice(found, len(group))) for group in groups]
+
+    def _report(self, crops: Crops, trace: bool = False) -> PredictionColumns:
+        with self.backend.load(_batch(crops)) as loaded:
+            found = self.reporter.report(loaded, trace)
+        if isinstance(crops, list) and (faces := [crop.face for crop in crops if crop.face]):
+            about = {key: np.array([getattr(f, key) for f in faces]) for key in ("box", "score")}
+            return PredictionColumns(found.as_dict() | about)
+        return found
 
 
-def _in_batch(row: int, error: ImageError) -> ImageError:
-    return ImageError(f"image {row} of the batch: {error}")
+def _batch(crops: Crops) -> Batch:
+    if isinstance(crops, np.ndarray):
+        return crops
+    batch: list[Any] = [crop.pixels for crop in crops]
+    if len({isinstance(each, DeviceFrame) for each in batch}) > 1:
+        raise ImageError("a batch cannot mix frames on the GPU with images on the host")
+    return batch

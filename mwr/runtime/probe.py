@@ -14,7 +14,7 @@ from PIL import Image
 from mwr.data.images import Pixels
 from mwr.errors import BackendError
 from mwr.method.arrays import Array, Arrays
-from mwr.method.walk import Method
+from mwr.method.regressors import Method
 
 FEATURES, NEIGHBOURS = -2, -1
 Outputs = dict[int, Array]

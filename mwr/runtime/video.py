@@ -3,29 +3,29 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from PIL import Image
 
 from mwr.bundle.manifest import Manifest
-from mwr.data.images import Pixels
 from mwr.data.video import Frame, is_live, read_frames, shown_name
 from mwr.errors import ImageError
 from mwr.method.steadying import SteadyRank
-from mwr.runtime.crops import Crop
+from mwr.runtime.crops import Crop, Cropper
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.prefetch import in_background
 
 if TYPE_CHECKING:
-    from mwr.faces.detection import FaceFinder
+    from mwr.faces.tracking import Track
 
 # Frames go through in groups, of which four can be in memory.
 _MOST_FRAMES, _MOST_PIXELS = 15, 16_000_000
 
-Rank = Callable[[list[Pixels]], list[Prediction]]
-_Seen = tuple[Frame, list[Crop], list[SteadyRank]]
-"""A frame, what is to be ranked in it, and for faces the rank of each one's track."""
+RankCrops = Callable[[list[list[Crop]]], list[list[Prediction]]]
+_Seen = tuple[Frame, list[Crop], list["Track"]]
+"""A frame, what is to be ranked in it, and for faces each one's track."""
 
 
 @dataclass(frozen=True)
@@ -48,29 +48,28 @@ class RankedFrame:
 
 
 def rank_video(
-    source: str, every: int, manifest: Manifest, finder: "FaceFinder | None", rank: Rank
+    source: str, every: int, manifest: Manifest, cropper: Cropper, rank: RankCrops
 ) -> Iterator[RankedFrame]:
     frames, live = read_frames(source, every), is_live(source)
     # From a live source only the newest frame is taken, and only when the last one is done.
     groups = in_background(([frame] for frame in frames) if live else _groups(frames), drop=live)
-    seen = _faces(groups, manifest, finder) if finder else _whole(groups, manifest)
+    seen = _seen(groups, cropper)
+    steady: WeakKeyDictionary[Track, SteadyRank] = WeakKeyDictionary()
     try:
         with closing(groups), closing(seen if live else in_background(seen)) as ready:
             for group in ready:
-                yield from _ranked(group, rank)
+                ranked = rank([crops for _, crops, _ in group])
+                for (frame, _, tracks), found in zip(group, ranked, strict=True):
+                    for each, track in zip_longest(found, tracks):
+                        each.time = frame.time
+                        if track and track not in steady:
+                            steady[track] = SteadyRank(manifest.method, manifest.units, frame.time)
+                        if track:
+                            each.track = track.number
+                            each.track_rank = steady[track].add(each.value, frame.time)
+                    yield RankedFrame(frame.number, frame.time, frame.image, found)
     except ImageError as error:
         raise ImageError(f"{shown_name(source)}: {error}") from error
-
-
-def _ranked(group: list[_Seen], rank: Rank) -> Iterator[RankedFrame]:
-    results = iter(rank([crop.pixels for _, crops, _ in group for crop in crops]))
-    for frame, crops, tracks in group:
-        found = [crop.fill(next(results)) for crop in crops]
-        for each in found:
-            each.time = frame.time
-        for each, steady in zip(found, tracks, strict=False):
-            each.track_rank = steady.add(each.value, frame.time)
-        yield RankedFrame(frame.number, frame.time, frame.image, found)
 
 
 def _groups(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
@@ -89,28 +88,20 @@ def _groups(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
     yield group
 
 
-def _whole(groups: Iterable[list[Frame]], manifest: Manifest) -> Generator[list[_Seen], None, None]:
-    for group in groups:
-        yield [(frame, [Crop(manifest.preprocessing(frame.image))], []) for frame in group]
-
-
-def _faces(
-    groups: Iterable[list[Frame]], manifest: Manifest, finder: "FaceFinder"
-) -> Generator[list[_Seen], None, None]:
+def _seen(groups: Iterable[list[Frame]], cropper: Cropper) -> Generator[list[_Seen], None, None]:
+    finder, prepare = cropper.finder, cropper.preprocessing
+    if not finder:
+        for group in groups:
+            yield [(frame, [Crop(prepare(frame.image))], []) for frame in group]
+        return
     from mwr.faces.following import Follower
-    from mwr.faces.tracking import Track, Tracker
+    from mwr.faces.tracking import Tracker
 
-    follower, tracker, prepare = Follower(finder), Tracker(), manifest.preprocessing
-    steady: WeakKeyDictionary[Track, SteadyRank] = WeakKeyDictionary()
+    follower, tracker = Follower(finder), Tracker()
     for group in groups:
         seen: list[_Seen] = []
         for frame, (found, cut) in zip(group, follower.follow(group), strict=True):
             faces = list(finder.aligned(frame.image, found, prepare))
-            tracks = tracker.assign(faces, frame.time, cut)
-            crops = [Crop.of(f, prepare, t.number) for f, t in zip(faces, tracks, strict=True)]
-            means = [
-                steady.setdefault(track, SteadyRank(manifest.method, manifest.units, frame.time))
-                for track in tracks
-            ]
-            seen.append((frame, crops, means))
+            crops = [Crop(prepare(face.crop), face) for face in faces]
+            seen.append((frame, crops, tracker.assign(faces, frame.time, cut)))
         yield seen

@@ -1,3 +1,2 @@
-from .running import ServerOptions as ServerOptions
 from .running import create_app as create_app
 from .running import serve as serve

@@ -1,19 +1,16 @@
-"""How much a server takes."""
+"""A server's options."""
 
 from dataclasses import dataclass
 
-from mwr.errors import InputError
-from mwr.runtime.batcher import MAX_PIXELS, MAX_QUEUE
+from mwr.options import Options, option
+from mwr.runtime.options import MAX_PIXELS, MAX_QUEUE
 
 
 @dataclass(frozen=True)
-class Limits:
-    max_body: int = 32_000_000
-    max_pixels: int = MAX_PIXELS
-    max_queue: int = MAX_QUEUE
-    timeout: float = 30.0
+class Limits(Options):
+    """How much a server takes."""
 
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if not value > 0:
-                raise InputError(f"--{name.replace('_', '-')} must be above 0, not {value}")
+    max_body: int = option(32_000_000, "The most bytes in a request's body.", least=1)
+    max_pixels: int = option(MAX_PIXELS, "The most pixels in an image.", least=1)
+    max_queue: int = option(MAX_QUEUE, "The most images in work or waiting.", least=1)
+    timeout: float = option(30.0, "The seconds that a client has to send its body.", least=0.001)

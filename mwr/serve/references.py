@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from mwr.data.images import images_under, load_image
+from mwr.data.images import images_under
 from mwr.method.units import Rank
 from mwr.runtime.predictor import Predictor
 
@@ -17,7 +17,7 @@ class ReferencePictures:
     """All are found at the start. A request only chooses among them, and never names a path."""
 
     def __init__(self, model: Predictor, folder: Path | None) -> None:
-        manifest, self._bits = model.manifest, model.manifest.preprocessing.bits
+        manifest, self._read = model.manifest, model.manifest.preprocessing.read
         self._paths: dict[tuple[str, Rank], Path] = {}
         if folder is None:
             return
@@ -50,10 +50,7 @@ class ReferencePictures:
         """As a JPEG, which any browser shows, and which has none of the file's metadata."""
         if (file, rank) not in self._paths:
             return None
-        image, saved = (
-            load_image(self._paths[file, rank], at_least=_SIDE, bits=self._bits),
-            io.BytesIO(),
-        )
+        image, saved = self._read(self._paths[file, rank], at_least=_SIDE), io.BytesIO()
         image.thumbnail((_SIDE, _SIDE))
         image.info.clear()
         image.save(saved, "JPEG", quality=88)

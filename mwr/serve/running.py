@@ -4,33 +4,16 @@ import logging
 import os
 import socket
 from contextlib import ExitStack
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from typing_extensions import Unpack
-
-from mwr.bundle.installed import DETECTORS, installed
 from mwr.errors import InputError, require
 from mwr.files import PathLike
-from mwr.runtime.predictor import Predictor, PredictorOptions
+from mwr.runtime.predictor import Predictor
 from mwr.serve.limits import Limits
 
 log = logging.getLogger(__name__)
 API_KEY = "MWR_API_KEY"
-
-
-class ServerOptions(PredictorOptions, total=False):
-    """A server's limits. It also takes the `PredictorOptions`."""
-
-    max_body: int
-    """The most bytes in a request's body."""
-    max_pixels: int
-    """The most pixels in an image."""
-    max_queue: int
-    """The most images in work or waiting, and so also in one request."""
-    timeout: float
-    """The seconds that a client has to send its body."""
 
 
 def create_app(
@@ -38,36 +21,30 @@ def create_app(
     *,
     images: PathLike | None = None,
     api_key: str | None = None,
-    **options: Unpack[ServerOptions],
+    **options: Any,
 ) -> Any:
     """The FastAPI app of `mwr serve`, loaded and warm, to run or to mount in another.
 
     `images` is the folder of the references' pictures. `api_key` defaults to `$MWR_API_KEY`.
     `app.state.batcher` is its `Batcher`. An app that is run closes itself. One that is mounted gets
     no such notice, so call `app.state.close()`. A `Predictor` that you pass stays open.
+    The other keywords are the `Limits` and the `PredictorOptions`.
     """
     for module in ("fastapi", "prometheus_client", "python_multipart"):
         require(module, "serve")
     from mwr.serve.app import make_app
 
-    own: dict[str, Any] = dict(options)
-    limits = Limits(
-        **{each.name: own.pop(each.name) for each in fields(Limits) if each.name in own}
-    )
+    limits = Limits.take(options)
     if images and not os.path.isdir(images):
         raise InputError(f"--images needs a folder, and {images} is none")
-    if isinstance(bundle, Predictor) and own:
-        raise InputError(f"give {', '.join(own)} to the Predictor, or give a bundle in its place")
+    if isinstance(bundle, Predictor) and options:
+        raise InputError(f"give {', '.join(options)} to the Predictor, or a bundle in its place")
     with ExitStack() as stack:
-        model = (
-            bundle
-            if isinstance(bundle, Predictor)
-            else stack.enter_context(Predictor(bundle, **own))
-        )
-        if own.get("detector") or installed(DETECTORS, "yunet"):
-            model.face_finder()
+        if not isinstance(bundle, Predictor):
+            bundle = stack.enter_context(Predictor(bundle, **options))
+        bundle.face_finder()
         key = os.environ.get(API_KEY) if api_key is None else api_key
-        return make_app(model, limits, Path(images) if images else None, key, stack)
+        return make_app(bundle, limits, Path(images) if images else None, key, stack)
 
 
 def serve(
@@ -76,7 +53,7 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
     images: PathLike | None = None,
-    **options: Unpack[ServerOptions],
+    **options: Any,
 ) -> None:
     """Serve a bundle over HTTP until SIGTERM or Ctrl-C, and then finish the requests in progress.
 
@@ -96,7 +73,7 @@ def serve(
         if not address.startswith(("127.", "::1")) and not os.environ.get(API_KEY):
             log.warning("Anyone who can reach this machine can use the server: set %s", API_KEY)
         log.info("Serving at http://%s:%d/", f"[{host}]" if ":" in host else host, port)
-        patience = 2 * options.get("timeout", Limits.timeout)
+        patience = 2 * Limits.take(options).timeout
         config = uvicorn.Config(
             app, log_level="error", access_log=False, timeout_graceful_shutdown=patience
         )

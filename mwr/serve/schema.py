@@ -1,14 +1,14 @@
 """What `/openapi.json` says of `/predict`. The fields are those of `Prediction`."""
 
-from typing import Any, get_type_hints
+from typing import Any
 
 from pydantic import BaseModel, create_model
 
-from mwr.runtime.prediction import Prediction
+from mwr.batch.rows import ROW_TYPES
 
-_HINTS = {"faces": int, "face": int, **get_type_hints(Prediction), "error": str}
-_OPTIONAL: dict[str, Any] = {name: (hint | None, None) for name, hint in _HINTS.items()}
-Row = create_model("Row", source=(str, ...), **_OPTIONAL)
+_FIELDS: dict[str, Any] = {name: (hint | None, None) for name, hint in ROW_TYPES.items()}
+_FIELDS["source"] = str, ...
+Row = create_model("Row", **_FIELDS)
 
 
 class Predictions(BaseModel):
@@ -38,7 +38,6 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         408: "The body did not arrive in time",
         413: "The body is too large",
         422: "No image can be read, or an option is wrong",
-        501: "The server has no face detector",
         503: "The server is overloaded, or its backend has failed",
     }.items()
 }

@@ -1,6 +1,7 @@
 """Random changes to a training image that leave its rank as it was."""
 
 import io
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -11,8 +12,9 @@ from mwr.data.preprocessing import Preprocessing
 
 
 def augment(
-    image: Image.Image, preprocessing: Preprocessing, kind: str, rng: np.random.Generator
+    preprocessing: Preprocessing, kind: str, seed: Sequence[int], image: Image.Image, index: int
 ) -> Pixels:
+    rng = np.random.default_rng([*seed, index])
     if kind in ("photo", "scan"):
         image = _as_another_photo(image, preprocessing, rng)
         if kind == "scan" and rng.random() < 0.5:

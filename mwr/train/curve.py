@@ -6,7 +6,7 @@ from typing import Any
 
 from mwr.errors import require
 from mwr.files import atomic_file
-from mwr.train.run import ENCODER
+from mwr.train.run_folder import ENCODER
 
 _ERRORS = {"initial_mae": "first guess", "global_mae": "global stage", "mae": "final"}
 

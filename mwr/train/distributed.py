@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from mwr.train.devices import torch_device
+from mwr.networks.devices import torch_device
 
 # The first process aligns faces and validates alone, which can take hours. PyTorch's own limit on
 # a wait is 10 or 30 minutes. A process that dies needs no limit: torchrun then stops the others.

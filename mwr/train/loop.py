@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,14 @@ from mwr.data.labels import Sample
 from mwr.errors import CheckpointError, MissingExtraError, MWRError, first_line
 from mwr.files import atomic_file
 from mwr.method.task import regressor_name
+from mwr.networks.devices import fast_dtype
+from mwr.networks.modules import MODULE, Regressors, encode
+from mwr.networks.tracing import EncoderTracer, check_graph
+from mwr.train.augmentation import augment
 from mwr.train.curve import draw_curve
-from mwr.train.data import epoch_order
-from mwr.train.devices import fast_dtype
 from mwr.train.distributed import DistributedContext
-from mwr.train.encoder_graph import EncoderTracer, check_graph
-from mwr.train.networks import MODULE, Regressors
 from mwr.train.objective import Objective
-from mwr.train.run import (
+from mwr.train.run_folder import (
     CURVE,
     ENCODER,
     METRICS,
@@ -34,7 +35,8 @@ from mwr.train.run import (
     load_weights,
     save_weights,
 )
-from mwr.train.validation import Validator, batches_for, encode
+from mwr.train.sampling import epoch_order
+from mwr.train.validation import Validator
 
 log = logging.getLogger(__name__)
 _WARM_UP = 0.05
@@ -49,7 +51,7 @@ def _lr_factor(schedule: str, done: float) -> float:
 
 
 @dataclass
-class Loop:
+class TrainingLoop:
     run: Run
     folder: Path
     model: Regressors
@@ -157,17 +159,13 @@ class Loop:
         if settings.consistency:
             # Half of each step's images, each twice. Their augmentation differs.
             mine = mine.reshape(steps, size)[:, np.arange(size) // 2].ravel()
-        loaded = batches_for(self.model.encoders[0])(
-            [samples[index] for index in mine],
-            self.run.config.preprocessing,
-            size,
-            processes.device,
-            f"epoch {epoch + 1}/{settings.epochs}",
-            settings.augment,
-            seed,
-        )
+        shown, preprocessing = [samples[index] for index in mine], self.run.config.preprocessing
+        change = partial(augment, preprocessing, settings.augment, seed)
+        what = f"epoch {epoch + 1}/{settings.epochs}"
+        loaded = self.model.encoders[0].batches(shown, preprocessing, size, what, change)
+        labels = torch.tensor([sample.rank for sample in shown], device=processes.device)
         total = torch.zeros((), device=processes.device)
-        for step, (images, ranks) in enumerate(loaded):
+        for step, (images, ranks) in enumerate(zip(loaded, labels.split(size), strict=True)):
             factor = _lr_factor(settings.schedule, (epoch + (step + 0.5) / steps) / settings.epochs)
             for group in optimizer.param_groups:
                 group["lr"] = group["peak"] * factor

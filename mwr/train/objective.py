@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mwr.train.devices import mixed_precision
-from mwr.train.networks import Regressors
-from mwr.train.restoring import ridge_fit
-from mwr.train.run import Run
+from mwr.networks.devices import mixed_precision
+from mwr.networks.from_bundle import ridge_fit
+from mwr.networks.modules import Regressors
+from mwr.train.run_folder import Run
 from mwr.train.triplets import Triplets
 
 

@@ -6,23 +6,13 @@ import torch
 from torch import Tensor
 
 from mwr.method.task import Task
-from mwr.method.windows import Scale
-from mwr.train.networks import Head
+from mwr.networks.modules import Head
+from mwr.networks.pairs import positions, true_rho
 
 # A batch seldom holds both ends of a rare window, so pairs of nearly its width count too.
 _WIDTH_TOLERANCE = 0.25
 # Inputs more than alpha outside the window only teach the sign of rho.
 _FAR_WEIGHT = 0.1
-
-
-def positions(scale: Scale, ranks: Tensor) -> Tensor:
-    return (ranks + scale.offset).float().log() if scale.geometric else ranks.float()
-
-
-def true_rho(scale: Scale, ranks: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
-    """The paper's equation 1, clamped outside the window."""
-    x, low, high = (positions(scale, each) for each in (ranks, lower, upper))
-    return ((2 * x - low - high) / (high - low)).clamp(-1, 1)
 
 
 class Triplets:

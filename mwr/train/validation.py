@@ -1,35 +1,26 @@
 """Scoring regressors on held-out images with the whole method, as a bundle would."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from mwr.data.labels import Sample
 from mwr.data.preprocessing import Preprocessing
+from mwr.data.subsets import stratified_sample
 from mwr.method.arrays import Array
+from mwr.method.batch_walk import BatchWalk, Stages
+from mwr.method.regressors import Method
 from mwr.method.task import Task
-from mwr.method.walk import Method, Walk
-from mwr.train.data import batches, stratified_sample
-from mwr.train.devices import mixed_precision
-from mwr.train.graph_encoder import GraphEncoder
-from mwr.train.networks import Encoder, Head, Regressors
-from mwr.train.selection import Encoded, select_method, window_terms
-from mwr.train.settings import Selection
+from mwr.networks.devices import mixed_precision
+from mwr.networks.modules import Head, Regressors, encode
+from mwr.networks.options import Selection
+from mwr.networks.pairs import Encoded, select_method, window_terms
 
 # Scoring runs after every epoch, so it takes fewer references and pairs than an export does.
 _REFERENCES = 1200
 _SEARCH = Selection(candidates=8, scorers=256)
-
-
-def batches_for(encoder: Encoder | GraphEncoder) -> Callable[..., Iterable[tuple[Tensor, Tensor]]]:
-    return encoder.batches if isinstance(encoder, GraphEncoder) else batches
-
-
-@torch.no_grad()
-def encode(encoder: Encoder, samples: Sequence[Sample], preprocessing: Preprocessing) -> Tensor:
-    loaded = batches_for(encoder)(samples, preprocessing, 32, encoder.mean.device, "encoding")
-    return torch.cat([encoder(images).float() for images, _ in loaded])
 
 
 def _table(method: Method, index: int, head: Head, known: Tensor, features: Tensor) -> Array:
@@ -74,15 +65,11 @@ class Validator:
         ranks = encoded[0].ranks
         spans = [task.windows(index, ranks.tolist()) for index in range(len(heads))]
         method = select_method(task, heads, encoded, spans, True, _SEARCH)
-        tables = [
-            _table(method, i, head, known[i], unknown[i]).tolist() for i, head in enumerate(heads)
-        ]
         nearest = torch.cdist(unknown[0], known[0]).topk(method.neighbours, largest=False).indices
-        errors = []
-        for row, start in enumerate(ranks[nearest].double().mean(1).tolist()):
-            walk = Walk(method, start)
-            walk.advance({index: table[row] for index, table in enumerate(tables)})
-            found = walk.initial_rank, walk.global_rank, walk.rank
-            errors.append([abs(task.units.rank(rank) - self.held[row].label) for rank in found])
-        means = torch.tensor(errors).double().mean(0).tolist()
+        walked = BatchWalk(Stages(method), ranks[nearest].double().mean(1).cpu().numpy())
+        for i, head in enumerate(heads):
+            walked.add(i, slice(None), _table(method, i, head, known[i], unknown[i]))
+        walked.advance()
+        found = task.units.rank(np.stack([walked.initial_rank, walked.global_rank, walked.rank]))
+        means = np.abs(found - [sample.label for sample in self.held]).mean(1).tolist()
         return dict(zip(("initial_mae", "global_mae", "mae"), means, strict=True))

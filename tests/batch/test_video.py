@@ -7,9 +7,9 @@ import pytest
 from mwr.batch import predict
 from mwr.data.video import read_frames
 from tests.clips import av, scene, write_clip
-from tests.support import DATA, DETECTOR, STARTER, json_lines, mwr, needs_data, portrait, refusal
+from tests.support import AGES, DATA, json_lines, mwr, needs_data, portrait, refusal
 
-FACES = ("--faces", "--detector", DETECTOR)
+FACES = ("--faces",)
 TIMES = [0, 0.1, 0.2, 0.5, 0.6, 0.9]
 
 
@@ -48,7 +48,7 @@ def test_a_summary_has_a_row_for_each_track(bundle, clip, tmp_path):
 
 
 def test_a_resumed_video_has_the_same_tracks(bundle, clip, tmp_path):
-    options = {"out": tmp_path / "o.jsonl", "faces": True, "detector": DETECTOR}
+    options = {"out": tmp_path / "o.jsonl", "faces": True}
     summary = predict(bundle, [clip, clip], **options)
     lines = options["out"].read_text().splitlines(keepends=True)
     for kept in (4, 9, 11, 18):
@@ -85,7 +85,7 @@ def test_other_things_to_draw_into(bundle, clip, pictures, tmp_path):
 @pytest.mark.slow
 def test_the_awkward_files():
     def rows(name, *options):
-        return rows_of(STARTER, DATA / "awkward" / name, *FACES, *options)
+        return rows_of(AGES, DATA / "awkward" / name, *FACES, *options)
 
     (upright,), (grey,) = rows("upright.png"), rows("grey-8.png")
     for name in ("sideways.jpg", "upside-down.jpg", "no-end-marker.jpg", "sequence.avif"):

@@ -1,11 +1,11 @@
 import shutil
+from importlib import metadata
 
 import pytest
 
-from mwr import BundleError, FaceFinder
-from mwr.bundle import installed
+from mwr import BundleError
 from mwr.bundle.reader import Bundle
-from tests.support import DETECTOR, ROOT
+from tests.support import ROOT
 
 
 def test_a_name_finds_the_installed_model_unless_it_is_a_path(bundle, tmp_path, monkeypatch):
@@ -15,11 +15,7 @@ def test_a_name_finds_the_installed_model_unless_it_is_a_path(bundle, tmp_path, 
     assert Bundle("ages").path == tmp_path / "ages"
 
 
-def test_the_default_detector_is_the_tested_one():
-    assert FaceFinder().path.read_bytes() == DETECTOR.read_bytes()
-
-
 def test_a_missing_model_names_the_line_that_installs_it(monkeypatch):
-    monkeypatch.setattr(installed, "MODELS", "a.group.that.nothing.offers")
+    monkeypatch.setattr(metadata, "entry_points", lambda **_: [])
     with pytest.raises(BundleError, match=r"pip install 'mwr-ages @ .*#subdirectory=models'"):
         Bundle("ages")

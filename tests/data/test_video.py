@@ -1,12 +1,13 @@
 import shutil
+import sys
 
 import numpy as np
 import pytest
 
 from mwr import ImageError
-from mwr.data import video
 from mwr.data.video import is_stream, read_frames, shown_name
 from tests.clips import av, trim, write_clip
+from tests.support import ROOT, refusal, run
 
 # Each frame's brightness tells its number. The noise makes frames large, so a cut loses some.
 NOISE = np.random.default_rng(0).integers(0, 30, (40, 96, 128, 1), np.uint8).repeat(3, axis=3)
@@ -20,7 +21,6 @@ KINDS = {
     "a.flv": {},
     "a.mkv": {},
     "a.avi": {"codec": "mpeg4"},
-    "av1.mkv": {"codec": "libsvtav1"},
     "sound.mkv": {"sound": 9},
     "sound.mp4": {"sound": 9, "options": {"movflags": "faststart"}},
 }
@@ -80,12 +80,17 @@ def test_a_playlist_opens_no_other_file(tmp_path):
         list(read_frames(str(tmp_path / "list.ts")))
 
 
-def test_without_the_extra_opencv_reads_a_file(tmp_path, monkeypatch):
-    path = str(write_clip(tmp_path / "a.avi", FRAMES, codec="mpeg4"))
-    monkeypatch.setattr(video, "find_spec", lambda _: None)
-    monkeypatch.setattr("mwr.data.av_reader.read_with_av", None)
-    frames = list(read_frames(path, every=10))
-    assert shown(frames) == [0, 10, 20, 30] and [frame.time for frame in frames] == [0, 1, 2, 3]
+def test_av1(tmp_path):
+    """Run as root, this encoder leaves its process at real-time priority. So it gets its own."""
+    write = "from tests.data.test_video import *; write_clip('{}', FRAMES, codec='libsvtav1')"
+    run(sys.executable, "-c", write.format(tmp_path / "a.mkv"), cwd=ROOT)
+    assert shown(read_frames(str(tmp_path / "a.mkv"))) == list(range(len(FRAMES)))
+
+
+def test_without_the_extra_a_file_gets_one_line_that_names_it(bundle, tmp_path, monkeypatch):
+    path = write_clip(tmp_path / "a.avi", FRAMES, codec="mpeg4")
+    monkeypatch.setitem(sys.modules, "av", None)
+    assert "mwr-deploy[video]" in refusal("predict", bundle, path).splitlines()[-1]
 
 
 def test_an_address_is_shown_without_its_password():

@@ -15,8 +15,8 @@ from matplotlib.cbook import get_sample_data
 from PIL import Image
 
 from tests.docs.test_pages import PAGES, text_of
-from tests.support import ROOT, needs_data, run, write_video
-from tests.train.test_start import pooling_graph
+from tests.support import ROOT, run, write_video
+from tests.train.test_initial_weights import pooling_graph
 
 SHELL = r"""
 set -euo pipefail
@@ -98,7 +98,6 @@ def readers_files(tmp_path_factory, glasses, authors):
 
 
 @pytest.mark.slow
-@needs_data
 @pytest.mark.parametrize("page", [*filter(runnable, PAGES)], ids=lambda p: str(p.relative_to(ROOT)))
 def test_the_blocks_of_a_page_run(page, readers_files, glasses, trained, bundle, tmp_path):
     folder, found = tmp_path / "clone", runnable(page)

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from mwr import Predictor
-from tests.support import ROOT, STARTER, UTK, json_lines, mwr, needs_data, run
+from tests.support import AGES, ROOT, UTK, json_lines, mwr, needs_data, run
 
 pytestmark = pytest.mark.skipif(not shutil.which("npm"), reason="Node.js is not installed")
 
@@ -15,7 +15,7 @@ def in_node(tmp_path_factory):
     skipped = shutil.ignore_patterns("node_modules")
     shutil.copytree(ROOT / "examples" / "node", folder, ignore=skipped, dirs_exist_ok=True)
     run("npm", "install", "--no-audit", "--no-fund", cwd=folder)
-    mwr("pack", STARTER, "--to", "onnx", "--out", folder / "ages.onnx")
+    mwr("pack", AGES, "--to", "onnx", "--out", folder / "ages.onnx")
 
     def ranks(*arguments):
         lines = run("node", "rank.js", "ages.onnx", *arguments, cwd=folder).stdout
@@ -26,7 +26,7 @@ def in_node(tmp_path_factory):
 
 def test_the_same_pixels_give_pythons_ranks(in_node, pictures, tmp_path):
     paths = [tmp_path / f"{number}.png" for number in range(8)]
-    with Predictor(STARTER, "cpu") as model:
+    with Predictor(AGES, "cpu") as model:
         images = [model.manifest.preprocessing(Image.open(each)) for each in pictures[::5]]
         expected = [each.rank for each in model.predict_batch(images, prepared=True)]
     for image, path in zip(images, paths, strict=True):
@@ -40,7 +40,7 @@ def test_faces_of_any_size_get_pythons_ranks(in_node, tmp_path):
     for face, size in zip(faces[::6], [(50, 61), (333, 217), (97, 96), (900, 1201)], strict=True):
         faces.append(tmp_path / f"{face.stem}.png")
         Image.open(face).resize(size).save(faces[-1])
-    with Predictor(STARTER, "cpu") as model:
+    with Predictor(AGES, "cpu") as model:
         expected = [each.rank for each in model.predict_batch(faces)]
     assert in_node(*faces) == expected
 

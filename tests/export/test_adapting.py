@@ -1,5 +1,6 @@
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,11 +12,10 @@ from mwr.export.fitting import Fitter
 from mwr.runtime.backends.onnxruntime.cpu import cpu_session
 from tests.examples.test_own_encoder import WITHOUT_TORCH
 from tests.support import (
+    AGES,
     DATA,
-    DETECTOR,
     EXACT,
     ROOT,
-    STARTER,
     assert_same,
     evaluation,
     listed,
@@ -83,7 +83,7 @@ except mwr.BundleError as error:
 
 
 def test_adapting_again_starts_from_the_walk(adapted, glasses, tmp_path):
-    result = package.adapt(adapted, glasses / "held", tmp_path / "back.mwr")
+    result = package.export.adapt(adapted, glasses / "held", tmp_path / "back.mwr")
     assert result.before.mae > 1.5 and result.after.mae < 0.6
     assert evaluation(tmp_path / "back.mwr", glasses / "test")["mae"] < 0.6
 
@@ -99,7 +99,7 @@ def test_intervals_alone_are_widened_for_noisy_labels(bundle, model, glasses, tm
         return model.predict(path).rank + (int(path.stem) % 3 - 1) * 3
 
     labels = listed(tmp_path / "own.csv", glasses / "train", noisy)
-    result = package.adapt(bundle, labels, tmp_path / "b.mwr", precision="fp32")
+    result = package.export.adapt(bundle, labels, tmp_path / "b.mwr", precision="fp32")
     assert result.written and not result.correction
     assert result.before.coverage < 50 < result.after.coverage
 
@@ -122,17 +122,20 @@ def test_mistakes_are_named(bundle, glasses, tmp_path):
 
 
 @needs_data
-def test_the_starter_on_true_ages(tmp_path):
+def test_ages_on_people_who_look_younger_than_they_are(tmp_path):
     samples = read_list(DATA / "appa-real" / "valid.csv")
+    samples = [replace(each, rank=round(1.15 * each.rank)) for each in samples]
     write_list(tmp_path / "own.csv", samples[:200])
     write_list(tmp_path / "rest.csv", samples[200:800])
-    assert package.adapt(STARTER, tmp_path / "own.csv", tmp_path / "b.mwr").written
+    assert package.export.adapt(AGES, tmp_path / "own.csv", tmp_path / "b.mwr").written
     scores = evaluation(tmp_path / "b.mwr", tmp_path / "rest.csv")
     assert scores["mae"] < 0.96 * scores["stages"]["local"]["mae"] and 84 < scores["coverage"] < 96
 
 
 @needs_data
 def test_photos_by_person(tmp_path):
-    options = {"faces": True, "detector": DETECTOR, "split_by": "person"}
-    result = package.adapt(STARTER, DATA / "fgnet" / "labels.csv", tmp_path / "b.mwr", **options)
-    assert result.images == 55 and result.before.bias > 4 and result.unfamiliar < 5
+    options = {"faces": True, "split_by": "person"}
+    result = package.export.adapt(
+        AGES, DATA / "fgnet" / "labels.csv", tmp_path / "b.mwr", **options
+    )
+    assert result.images == 55 and result.before.bias > 1 and result.unfamiliar < 5

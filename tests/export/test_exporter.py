@@ -30,7 +30,7 @@ def test_the_authors_files_get_utks_groups_and_their_codes_settings(six, authors
         )
 
 
-def test_a_bundle_holds_plain_graphs_and_no_path(bundle, six, glasses):
+def test_a_bundle_holds_whole_batches_and_no_path(bundle, six, glasses):
     for path in (*bundle.iterdir(), *six.iterdir()):
         assert not any(str(place).encode() in path.read_bytes() for place in (glasses.parent, ROOT))
         if path.suffix == ".onnx":

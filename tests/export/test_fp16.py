@@ -7,12 +7,12 @@ from torch import nn
 
 from mwr.data.preprocessing import Preprocessing
 from mwr.export.fp16 import to_fp16
+from mwr.networks.modules import Encoder
+from mwr.networks.tracing import EncoderTracer
 from mwr.runtime.backends.cuda.plan import Graph
 from mwr.runtime.backends.tensorrt.builder import build_engine, build_settings
 from mwr.runtime.backends.tensorrt.library import Library
 from mwr.runtime.probe import synthetic_images
-from mwr.train.encoder_graph import EncoderTracer
-from mwr.train.networks import Encoder
 
 
 class WrittenOut(nn.Module):

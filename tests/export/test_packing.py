@@ -12,9 +12,8 @@ from PIL import Image
 from mwr import Predictor
 from mwr.bundle.graph_builder import GraphBuilder, tensor
 from mwr.export.whole_graph import _walk
-from mwr.method.walk import Walk
 from mwr.runtime.backends.onnxruntime.cpu import cpu_session
-from tests.method.test_walk import problems, tables_of
+from tests.method.test_walk import problems, tables_of, walk_through
 from tests.support import mwr, refusal
 
 
@@ -53,7 +52,7 @@ def test_the_walk_in_gathers_equals_the_table_walk(problem):
     method, rhos, start = problem
     # Sixty-fourths are exact in FP32, so that both round alike.
     tables = [np.round(np.array(table) * 64) / 64 for table in tables_of(method, rhos)]
-    graph, walk = GraphBuilder(), Walk(method, round(start))
+    graph, walk = GraphBuilder(), walk_through(method, round(start), tables)
     for index, table in enumerate(tables):
         graph.constant([table], np.float32, f"head{index}/estimates")
     place, value = _walk(graph, method, graph.constant([[round(start)]], np.float32))
@@ -62,9 +61,8 @@ def test_the_walk_in_gathers_equals_the_table_walk(problem):
     model = graph.model(
         "walk", [], [tensor("rank", np.int32, [1]), tensor("value", np.float32, [1])]
     )
-    walk.advance(dict(enumerate(tables)))
     rank, value = cpu_session(model.SerializeToString(), 1).run(None, {})
-    assert (rank[0], value[0]) == (walk.rank, pytest.approx(walk.value, abs=1e-4))
+    assert (rank[0], value[0]) == (walk.ranks[-1], pytest.approx(walk.value, abs=1e-4))
 
 
 def test_tritons_own_schema_accepts_the_repository(bundle, tmp_path):

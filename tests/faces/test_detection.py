@@ -4,8 +4,9 @@ from PIL import Image
 
 from mwr import InputError, Predictor
 from mwr.faces.detection import FaceFinder
+from mwr.faces.options import FaceOptions
 from mwr.faces.yunet import YuNet
-from tests.support import DETECTOR, STARTER, UTK, json_lines, mwr, needs_data, portrait, refusal
+from tests.support import AGES, UTK, json_lines, mwr, needs_data, portrait, refusal
 
 
 @pytest.fixture
@@ -19,7 +20,7 @@ def party(tmp_path):
 
 @needs_data
 def test_every_face_is_found_once_the_largest_first(bundle, party):
-    with Predictor(bundle, "cpu", detector=DETECTOR) as model:
+    with Predictor(bundle, "cpu") as model:
         centres = [
             (x + w / 2, y + h / 2) for x, y, w, h in (p.box for p in model.predict_faces(party))
         ]
@@ -42,7 +43,7 @@ def test_a_large_photo_is_searched_at_a_bounded_size(bundle, size, monkeypatch):
         return detect(finder, small, *others)
 
     monkeypatch.setattr(YuNet, "detect", watched)
-    with Predictor(bundle, "cpu", detector=DETECTOR) as model:
+    with Predictor(bundle, "cpu") as model:
         boxes = [each.box for each in model.predict_faces(image)]
     centres = [(x + w / 2, y + h / 2) for x, y, w, h in boxes]
     hits = [pytest.approx((x + 50, y + 50), abs=20) in centres for x, y in corners]
@@ -52,7 +53,7 @@ def test_a_large_photo_is_searched_at_a_bounded_size(bundle, size, monkeypatch):
 
 @needs_data
 def test_rows_and_drawings(bundle, party, pictures, tmp_path):
-    options = ("--faces", "--detector", DETECTOR, "--format", "jsonl", "--draw", tmp_path / "drawn")
+    options = ("--faces", "--format", "jsonl", "--draw", tmp_path / "drawn")
     rows = json_lines(mwr("predict", bundle, party, pictures[0], party, *options).stdout)
     assert [(row["faces"], row.get("face")) for row in rows[:3]] == [(2, 0), (2, 1), (0, None)]
     names = {path.name for path in (tmp_path / "drawn").iterdir()}
@@ -63,18 +64,18 @@ def test_rows_and_drawings(bundle, party, pictures, tmp_path):
 
 
 def test_the_detector_prints_nothing(capfd):
-    FaceFinder(DETECTOR)
+    FaceFinder()
     assert capfd.readouterr() == ("", "")
 
 
 def test_a_foreign_detector(pictures):
     with pytest.raises(InputError, match="not a YuNet model"):
-        FaceFinder(pictures[0])
+        FaceFinder(FaceOptions(detector=pictures[0]))
 
 
 @pytest.fixture(scope="module")
 def starter():
-    with Predictor(STARTER, "cpu", detector=DETECTOR) as model:
+    with Predictor(AGES, "cpu") as model:
         yield model
 
 
@@ -102,7 +103,7 @@ def test_the_least_score_and_size(bundle, tmp_path):
     photo.paste(portrait())
     photo.paste(portrait(70), (300, 100))
     photo.save(tmp_path / "two.png")
-    command = ("predict", bundle, tmp_path / "two.png", "--faces", "--detector", DETECTOR)
+    command = ("predict", bundle, tmp_path / "two.png", "--faces")
 
     def boxes(*options):
         rows = json_lines(mwr(*command, "--format", "jsonl", *options).stdout)
@@ -112,7 +113,7 @@ def test_the_least_score_and_size(bundle, tmp_path):
     assert len(both) == 2 and list(boxes("--min-face", 50).values()) == list(both.values())[:1]
     assert list(boxes("--min-score", sum(both) / 2)) == [max(both)]
     assert "from 0.1 to 1" in refusal(*command, "--min-score", 60)
-    assert "0 pixels or more" in refusal(*command, "--min-face", -1)
+    assert "at least 0" in refusal(*command, "--min-face", -1)
 
 
 def test_a_thorough_search_finds_small_faces_once_also_on_a_tiles_edge(bundle):
@@ -121,7 +122,7 @@ def test_a_thorough_search_finds_small_faces_once_also_on_a_tiles_edge(bundle):
     corners = [(994, 100), (866, 300), (2000, 738), (930, 660), (3940, 0)]
     for corner in corners:
         photo.paste(face, corner)
-    with Predictor(bundle, "cpu", detector=DETECTOR, thorough=True) as model:
+    with Predictor(bundle, "cpu", thorough=True) as model:
         found = sorted(each.box[:2] for each in model.predict_faces(photo))
     assert found == [pytest.approx((x + 20, y + 13), abs=6) for x, y in sorted(corners)]
 
@@ -129,5 +130,5 @@ def test_a_thorough_search_finds_small_faces_once_also_on_a_tiles_edge(bundle):
 def test_a_tile_gives_no_face_that_its_edge_cuts():
     photo = Image.new("RGB", (1400, 200), "grey")
     photo.paste(portrait(160), (935, 0))
-    (whole,) = FaceFinder(DETECTOR)._in_tiles(photo, photo.reduce(2), 0)
+    (whole,) = FaceFinder()._in_tiles(photo, photo.reduce(2), 0)
     assert whole.points[0].real < 1024 < whole.points[1].real

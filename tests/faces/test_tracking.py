@@ -1,7 +1,7 @@
 import numpy as np
 from PIL import Image
 
-from mwr import Face
+from mwr.faces.detection import Face
 from mwr.faces.tracking import Tracker
 
 LOOKS = [
@@ -11,7 +11,7 @@ LOOKS = [
 
 
 def numbers(tracker, time, *places):
-    faces = [Face((x, 0, 100, 100), LOOKS[who]) for who, x in places]
+    faces = [Face((x, 0, 100, 100), LOOKS[who], 1.0) for who, x in places]
     return [track.number for track in tracker.assign(faces, time)]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mwr.data.labels import read_list, write_list
-from mwr.train.data import stratified_sample
+from mwr.data.subsets import stratified_sample
 from tests.support import UTK, evaluation, mwr, needs_data
 
 pytestmark = pytest.mark.slow

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
 from hypothesis import strategies as st
 
-from mwr.method.stepwise import step_by_step
+from mwr.method.regressors import Method, Reference, Regressor, Window
 from mwr.method.task import make_task
-from mwr.method.walk import Method, Reference, Regressor, Walk, Window
+from mwr.method.walk import walk
 from mwr.method.windows import Scale
 
 
@@ -26,7 +25,7 @@ def problems(draw):
     scheme, tau = draw(st.sampled_from([("geometric", 0.1), ("geometric", 0.5), ("arithmetic", 3)]))
     count = draw(st.integers(0, min(4, ranks[-1] - ranks[0])))
     task = make_task(ranks, scheme, tau, groups=f"equal:{count}" if count else "none")
-    steps = draw(st.integers(1, 11)), draw(st.integers(1, 10))
+    steps = draw(st.integers(1, 11)), draw(st.integers(0, 10))
     method = method_of(task, ranks, steps, draw(st.booleans()))
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
     # Clipping makes many a full -1 or +1, which leads to cycles and to the ends of the range.
@@ -38,36 +37,30 @@ def tables_of(method, rhos):
     return [method.estimate(index, own).tolist() for index, own in enumerate(rhos)]
 
 
-@given(problems())
-def test_the_table_walk_equals_the_plain_loop_and_asks_only_for_what_it_enters(problem):
-    method, rhos, start = problem
-    called = set()
-    expected = step_by_step(method, start, lambda r, column: called.add(r) or rhos[r][column])
-    walk, tables, known = Walk(method, start), tables_of(method, rhos), {}
-    while needed := walk.advance(known):
-        known |= {index: tables[index] for index in needed}
-    assert (walk.initial_rank, walk.global_rank, walk.rank) == expected
-    assert set(known) == called
+def walk_through(method, start, tables):
+    return walk(method, start, lambda regressor, window: tables[regressor][window])
 
 
 @pytest.mark.parametrize(("steps", "last"), [(10, 1), (11, 2)])
 def test_a_cycle_runs_to_the_limit(steps, last):
     task = make_task(range(4), "arithmetic", 1, groups="none")
-    walk = Walk(method_of(task, range(4), (steps, 1)), 1.0, trace=True)
-    assert walk.advance({0: [1.9, 1.1]}) == []
-    assert (walk.rank, walk.converged, len(walk.trace)) == (last, False, steps)
-    first = walk.trace[0]
+    found = walk_through(method_of(task, range(4), (steps, 1)), 1.0, {0: [1.9, 1.1]})
+    assert (found.ranks[-1], found.converged, len(found.trace)) == (last, False, steps)
+    first = found.trace[0]
     assert (first.start, first.lower, first.upper, first.rho) == (1, 0, 2, pytest.approx(0.9))
 
 
 @pytest.mark.parametrize("steps", [4, 5, 6, 11])
 def test_an_averaged_circle_gives_one_answer_wherever_the_limit_is(steps):
     task = make_task(range(9), "arithmetic", 1, groups="none")
-    walk = Walk(method_of(task, range(9), (steps, 1), average_circles=True), 1.0, trace=True)
     # From 1 to 2, and then round 2, 7 and 6. There is a window for each of the ranks 1 to 7.
-    assert walk.advance({0: [2.0, 7.2, 0, 0, 0, 2.3, 6.1]}) == []
-    assert (walk.rank, walk.value, walk.converged) == (5, pytest.approx(5.2), False)
-    assert [step.rank for step in walk.trace] == [2, 7, 6, 5]
+    found = walk_through(
+        method_of(task, range(9), (steps, 1), average_circles=True),
+        1.0,
+        {0: [2.0, 7.2, 0, 0, 0, 2.3, 6.1]},
+    )
+    assert (found.ranks[-1], found.value, found.converged) == (5, pytest.approx(5.2), False)
+    assert [step.rank for step in found.trace] == [2, 7, 6, 5]
 
 
 def test_rounding_takes_halves_upward_and_keeps_decades_apart():
@@ -97,7 +90,5 @@ def test_the_estimate_that_rho_stands_for(scheme, ends, estimates):
 
 def test_where_groups_overlap_a_step_takes_their_mean():
     task = make_task(range(10), "arithmetic", 9, groups="0-5,4-9")
-    walk = Walk(method_of(task, range(10)), 1.0)
-    assert walk.advance({0: [4.0]}) == [1, 2]
-    assert walk.advance({0: [4.0], 1: [3.0], 2: [6.5]}) == []
-    assert (walk.initial_rank, walk.global_rank, walk.rank, walk.value) == (1, 4, 5, 4.75)
+    found = walk_through(method_of(task, range(10)), 1.0, {0: [4.0], 1: [3.0], 2: [6.5]})
+    assert (found.ranks, found.value) == ([1, 4, 5], 4.75)

@@ -6,6 +6,7 @@ from PIL import Image
 
 from mwr import Batcher, ImageError, MWRError, OverloadedError, Predictor
 from mwr.runtime import batcher as module
+from mwr.runtime.crops import Cropper
 from tests.data.test_images import claiming, saved
 from tests.support import assert_same, held_back, soon
 
@@ -42,17 +43,17 @@ def test_a_full_queue_refuses_and_recovers_and_closing_finishes_it(model, pictur
 
 
 def test_large_pictures_are_decoded_one_at_a_time_and_hold_no_small_one_up(model, monkeypatch):
-    threads, go, crops = set(), threading.Event(), Batcher._crops
+    threads, go, crops = set(), threading.Event(), Cropper.decode
     large, small = (saved(Image.new("L", (side, side)), "PNG") for side in (300, 30))
 
-    def watched(batcher, job):
-        if job.image is large:
+    def watched(cropper, source):
+        if source is large:
             threads.add(threading.current_thread())
             go.wait(10)
-        return crops(batcher, job)
+        return crops(cropper, source)
 
     monkeypatch.setattr(module, "_LARGE_PIXELS", 10_000)
-    monkeypatch.setattr(Batcher, "_crops", watched)
+    monkeypatch.setattr(Cropper, "decode", watched)
     with Batcher(model) as batcher:
         futures = batcher.submit_all([large] * 20)
         assert batcher.submit(small).result(5)

@@ -7,14 +7,13 @@ from matplotlib.cbook import get_sample_data
 from PIL import Image
 
 from mwr import Predictor
-from mwr.batch.formats import FIRST_CSV_COLUMNS
-from mwr.runtime.familiarity import Familiarity, familiarity_arrays
-from tests.support import DATA, DETECTOR, STARTER, UTK, mwr, needs_data
+from mwr.bundle.familiarity import Familiarity, familiarity_arrays
+from tests.support import AGES, DATA, UTK, mwr, needs_data
 
 
 @pytest.fixture(scope="module")
 def starter():
-    with Predictor(STARTER, "cpu") as model:
+    with Predictor(AGES, "cpu") as model:
         yield model
 
 
@@ -23,14 +22,13 @@ def test_it_is_the_share_of_ordinary_images_that_lie_further(stored):
     rng, spreads = np.random.default_rng(0), np.geomspace(10, 0.1, 8)
     references, validation, new = np.float32(5 + rng.normal(size=(3, 900, 8)) * spreads)
     arrays = {"references": references}
-    arrays |= familiarity_arrays(references, 5, validation) if stored else {}
-    familiarity = Familiarity(arrays, 5)
+    arrays |= familiarity_arrays(references, 5, validation if stored else None)
+    familiarity = Familiarity(arrays)
     nearest = np.square(new[:, None] - references).sum(2).argsort(1)[:, :5]
-    shares = familiarity.of_each(new, nearest)
+    shares = familiarity.of(new, nearest)
     assert np.quantile(shares, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.05)
-    assert list(map(familiarity.of, new, nearest)) == pytest.approx(shares, abs=0.002)
     # A small step, along the axis on which the references hardly vary.
-    assert familiarity.of(new[0] + np.eye(8, dtype=np.float32)[-1], nearest[0]) == 0
+    assert familiarity.of(new[:1] + np.eye(8, dtype=np.float32)[-1], nearest[:1]) == 0
 
 
 def test_plain_frames_noise_and_other_things_are_unfamiliar(starter, pictures):
@@ -55,7 +53,7 @@ def test_faces_are_familiar(starter):
 
 @needs_data
 def test_a_job_that_forgot_faces_is_told_once(tmp_path):
-    command = ("predict", STARTER, DATA / "fgnet", "--detector", DETECTOR)
+    command = ("predict", AGES, DATA / "fgnet")
     forgot = mwr(*command)
     assert forgot.stderr.count("add --faces") == 1 and ": unfamiliar" in forgot.stdout
     assert "unfamiliar" not in mwr(*command, "--faces").stderr
@@ -64,20 +62,8 @@ def test_a_job_that_forgot_faces_is_told_once(tmp_path):
 def test_a_resumed_job_counts_what_it_had_done(pictures, tmp_path):
     for name in ("rows.csv", "rows.jsonl"):
         options = ("--out", tmp_path / name, "--resume")
-        mwr("predict", STARTER, *pictures[:3], *options)
-        assert "4 of 4 pictures" in mwr("predict", STARTER, *pictures[:4], *options).stderr
-
-
-def test_a_csv_job_of_the_first_release_keeps_its_columns(bundle, pictures, tmp_path):
-    out, width = tmp_path / "rows.csv", len(FIRST_CSV_COLUMNS)
-    rows = list(
-        csv.reader(mwr("predict", bundle, *pictures[:3], "--format", "csv").stdout.splitlines())
-    )
-    assert rows[0][width : width + 2] == ["familiarity", "unfamiliar"]
-    out.write_bytes("".join(",".join(row[:width]) + "\r\n" for row in rows[:2]).encode())
-    mwr("predict", bundle, *pictures[:3], "--out", out, "--resume")
-    resumed = list(csv.reader(out.read_text().splitlines()))
-    assert [len(row) for row in resumed] == [width] * 4
+        mwr("predict", AGES, *pictures[:3], *options)
+        assert "4 of 4 pictures" in mwr("predict", AGES, *pictures[:4], *options).stderr
 
 
 def test_export_takes_the_scale_from_the_validation_images(glasses, trained, tmp_path):
@@ -89,7 +75,7 @@ def test_export_takes_the_scale_from_the_validation_images(glasses, trained, tmp
     assert np.sort(found) == pytest.approx(np.arange(100) / 100, abs=0.011)
 
 
-def test_a_trace_names_its_references(bundle, starter, glasses, pictures):
+def test_a_trace_names_its_references(bundle, glasses, pictures):
     row = json.loads(mwr("predict", bundle, pictures[9], "--trace", "--format", "jsonl").stdout)
     step = row["trace"][0]
     named = [(each["rank"], each["file"]) for each in row["nearest"]]
@@ -101,5 +87,3 @@ def test_a_trace_names_its_references(bundle, starter, glasses, pictures):
         assert (glasses / "train" / str(rank) / file).is_file()
     assert round(np.mean([rank for rank, _ in named])) == row["initial_rank"]
     assert named[0][1] in mwr("predict", bundle, pictures[9], "--trace").stdout
-    old = starter.predict(pictures[0], trace=True)
-    assert old.trace[0].lower_file.startswith(f"{old.trace[0].lower}_") and len(old.nearest) == 5

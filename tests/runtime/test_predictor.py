@@ -120,7 +120,7 @@ def test_a_precision_that_is_not_there_is_an_error(six):
 def test_the_trace_has_the_rho_of_the_trained_heads(model, trained, pictures):
     """PyTorch's own heads, on the image and on the files that the bundle names as references."""
     torch = pytest.importorskip("torch")
-    from mwr.train.run import load_weights, read_run
+    from mwr.train.run_folder import load_weights, read_run
 
     network = load_weights(trained, read_run(trained).config.build())
     paths = {sample.row: sample.path for sample in read_list(trained / "train.csv")}

@@ -11,14 +11,14 @@ from mwr import ImageError, InputError, Predictor
 from mwr.faces.detection import FaceFinder
 from mwr.method.steadying import SteadyRank
 from tests.clips import scene, write_clip
-from tests.support import DETECTOR, STARTER, UTK, needs_data, portrait
+from tests.support import AGES, UTK, needs_data, portrait
 
 SIZE = (640, 240)
 
 
 @pytest.fixture(scope="module")
 def starter():
-    with Predictor(STARTER, "cpu", detector=DETECTOR) as model:
+    with Predictor(AGES, "cpu") as model:
         yield model
 
 

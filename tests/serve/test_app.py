@@ -12,7 +12,7 @@ from mwr import BackendError, InputError
 from mwr.serve import create_app
 from tests.data.test_images import claiming, saved
 from tests.serve.conftest import running
-from tests.support import DETECTOR, json_lines, mwr, portrait
+from tests.support import json_lines, mwr, portrait
 
 FP32 = {"device": "cpu", "precision": "fp32"}
 
@@ -26,8 +26,8 @@ def metrics(client):
 def test_replies_are_the_rows_of_mwr_predict(served, bundle, tmp_path, flags):
     portrait().save(photo := tmp_path / "photo.jpg")
     options = [f"--{flag}" for flag in (*flags, "precision=fp32", "device=cpu", "format=jsonl")]
-    rows = json_lines(mwr("predict", bundle, photo, "--detector", DETECTOR, *options).stdout)
-    client = served(bundle, detector=DETECTOR, **FP32)
+    rows = json_lines(mwr("predict", bundle, photo, *options).stdout)
+    client = served(bundle, **FP32)
     reply = client.post("/predict", content=photo.read_bytes(), params=dict.fromkeys(flags, True))
     assert reply.json() == {"predictions": [row | {"source": "body"} for row in rows]}
     schema = client.get("/openapi.json").json()["components"]["schemas"]["Row"]

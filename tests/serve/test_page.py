@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from mwr import Predictor
 from tests.clips import scene
-from tests.support import DETECTOR, STARTER, held_back, portrait
+from tests.support import AGES, held_back, portrait
 
 pytestmark = pytest.mark.slow
 FLAGS = [
@@ -51,7 +51,7 @@ def choose(page, name, content):
 def test_from_an_upload_to_each_faces_walk_and_through_an_error(served, page, tmp_path):
     photo = tmp_path / "two.png"
     scene((520, 300), (portrait(), (0, 0)), (portrait(150), (330, 60))).save(photo)
-    with Predictor(STARTER, "cpu", detector=DETECTOR) as model:
+    with Predictor(AGES, "cpu") as model:
         faces, status = model.predict_faces(photo, trace=True), page.get_by_role("status")
         page.goto(str(served(model).base_url))
         expect(status).to_contain_text("to begin")

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-WORK, RECORD, REPLAY = range(3)
 _ACTIONS = ("uploads", "downloads", "copies", "kernels")
 _CALLS = {
     "waits": ("cuStreamSynchronize", "cuCtxSynchronize"),
@@ -34,15 +33,12 @@ class Card:
 
     def __init__(self):
         with TemporaryDirectory() as folder:
-            self.library = library = ctypes.CDLL(str(compile_driver(folder)))
-        library.simBusySeconds.restype = ctypes.c_double
+            self.library = ctypes.CDLL(str(compile_driver(folder)))
         self._compute = ctypes.CFUNCTYPE(None, ctypes.c_int)(self._run_task)
         self._global(ctypes.c_void_p, "simCompute").value = ctypes.cast(
             self._compute, ctypes.c_void_p
         ).value
         self.tasks, self._failures = [], []
-        self.encoder_seconds = lambda images: 0.0
-        """How long an encoder takes for so many images, in a replay."""
 
     def plug_in(self):
         self.library.simReset()
@@ -66,9 +62,6 @@ class Card:
     def set_driver_version(self, version):
         self._global(ctypes.c_int, "simDriverVersion").value = version
 
-    def set_mode(self, mode):
-        self.library.simSetMode(mode)
-
     def fail(self, call, after=0):
         self.library.simFail(call.encode(), ctypes.c_long(after))
 
@@ -90,9 +83,6 @@ class Card:
 
     def pending_kernels(self):
         return self.library.simPendingKernels()
-
-    def busy_seconds(self):
-        return self.library.simBusySeconds()
 
     @contextmanager
     def counting(self):

@@ -61,10 +61,10 @@ def arithmetic_of(key):
 class Kernel:
     """`spoil` is given each launch's outputs by name, and may change them."""
 
-    def __init__(self, card, graph, spoil=None, seconds=0.0):
+    def __init__(self, card, graph, spoil=None):
         self.card, self.graph, self.spoil, self.handle = card, graph, spoil, ctypes.c_void_p()
         self._launch = None
-        card.library.simKernelCreate(ctypes.byref(self.handle), ctypes.c_double(seconds))
+        card.library.simKernelCreate(ctypes.byref(self.handle))
 
     def __del__(self):
         if self.handle:

@@ -150,8 +150,7 @@ def tensorrt(card, name, version):
         def __init__(self, engine, strategy):
             self.engine, self.places, self.shapes, self.captured = engine, {}, {}, False
             self.scratch = None if strategy == "USER_MANAGED" else (0, 0)
-            seconds = card.encoder_seconds(engine.batch) * ("images" in engine.shapes)
-            self.kernel = Kernel(card, engine.graph, engine.spoil, seconds)
+            self.kernel = Kernel(card, engine.graph, engine.spoil)
 
         def _change(self, call):
             if self.captured:

@@ -9,7 +9,7 @@ from mwr.train.settings import AUGMENTATIONS
 
 def draws(image, size, kind, count):
     preprocessing = Preprocessing(size, size + 4, True, "bicubic", (0.5,) * 3, (0.25,) * 3)
-    return [augment(image, preprocessing, kind, np.random.default_rng(n)) for n in range(count)]
+    return [augment(preprocessing, kind, [], image, n) for n in range(count)]
 
 
 @pytest.mark.parametrize("kind", AUGMENTATIONS)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from typing_extensions import Unpack
 
 from mwr.bench.accuracy.scores import (
     Case,
@@ -19,42 +18,34 @@ from mwr.bench.accuracy.scores import (
 )
 from mwr.bundle.manifest import Manifest
 from mwr.bundle.reader import Bundle
-from mwr.compat import aliases
-from mwr.data.labels import ListOptions, Sample, list_options, read_list
+from mwr.data.labels import ListOptions, Sample, read_list
 from mwr.errors import ImageError, InputError, require
 from mwr.files import PathLike
 from mwr.method.arrays import Array
 from mwr.progress import progress
 from mwr.runtime.prediction import Prediction
-from mwr.runtime.predictor import Predictor, PredictorOptions
-from mwr.runtime.prefetch import prefetch
+from mwr.runtime.predictor import Predictor
 
 _STAGES = {"initial": "initial_rank", "global": "global_rank", "local": "rank"}
 
 
-@aliases(tolerances="cs")
 def evaluate(
     bundle: PathLike,
     labels: PathLike,
     *,
-    images: PathLike | None = None,
-    file_column: str | None = None,
-    rank_column: str | None = None,
-    where: str | Sequence[str] = (),
-    options: ListOptions | None = None,
     faces: bool = False,
     cs: Sequence[int] = (),
     by: str | Sequence[str] = (),
     report: PathLike | None = None,
-    **predictor: Unpack[PredictorOptions],
+    **options: Any,
 ) -> dict[str, Any]:
     """Score a bundle on a label list. Returns what `mwr eval --format json` prints.
 
     With `faces`, each image's largest face is scored, and images with none are counted apart.
+    The other keywords are the `ListOptions` and the `PredictorOptions`.
     """
     manifest, by = Bundle(bundle).manifest, [by] if isinstance(by, str) else by
-    options = list_options(options, images, file_column, rank_column, where)
-    samples = read_list(labels, replace(options, classes=manifest.classes))
+    samples = read_list(labels, replace(ListOptions.take(options), classes=manifest.classes))
     for column in by:
         if column.casefold() != "rank":
             samples[0].column(column)
@@ -64,7 +55,7 @@ def evaluate(
         from mwr.bench.accuracy.report import check_folder, write_report
 
         check_folder(Path(report))
-    with Predictor(bundle, **predictor) as model:
+    with Predictor(bundle, **options) as model:
         found = progress(_predictions(model, samples, faces, bool(report)), "images", len(samples))
         cases = [Case(sample, each) for sample, each in zip(samples, found, strict=True) if each]
     if not cases:
@@ -110,16 +101,11 @@ def evaluate(
 def _predictions(
     model: Predictor, samples: Sequence[Sample], faces: bool, trace: bool
 ) -> Iterator[Prediction | None]:
-    if faces:
-        bits = model.manifest.preprocessing.bits
-        for found in prefetch(lambda s: model.predict_faces(s.load(bits), trace=trace), samples, 2):
-            yield found[0] if found else None
-        return
-    results = model.predict_stream((sample.path for sample in samples), trace=trace)
+    results = model.rank_each([sample.path for sample in samples], model.cropper(faces), trace)
     for sample, result in zip(samples, results, strict=True):
         if isinstance(result, ImageError):
-            raise ImageError(f"row {sample.row}, {sample.path}: {result}")
-        yield result
+            raise sample.error(result)
+        yield result[0] if result else None
 
 
 def _coverage(cases: Sequence[Case], manifest: Manifest) -> dict[str, float]:

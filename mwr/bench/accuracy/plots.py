@@ -11,8 +11,8 @@ from mwr.bench.accuracy.scores import Case, nearest_ranks
 from mwr.bundle.manifest import Manifest
 from mwr.data.text import printable
 from mwr.method.arrays import Array
+from mwr.method.regressors import Method
 from mwr.method.units import Rank
-from mwr.method.walk import Method
 
 
 def _figure(
@@ -123,12 +123,12 @@ def walk(case: Case) -> Figure:
     return figure
 
 
-def worst(cases: Sequence[Case], bits: int | None) -> Figure:
+def worst(cases: Sequence[Case], manifest: Manifest) -> Figure:
     figure, grid = _figure(3, 6, (11, 6.5))
     for axes in grid.flat:
         axes.axis("off")
     for axes, case in zip(grid.flat, sorted(cases, key=lambda c: -abs(c.error)), strict=False):
-        image = case.sample.load(bits)
+        image = case.sample.load(manifest.preprocessing)
         image.thumbnail((200, 200))
         axes.imshow(image)
         name = _plain(case.sample.name)

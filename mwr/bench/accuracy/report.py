@@ -1,6 +1,5 @@
 """The folder of pictures that `mwr eval --report` writes."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from mwr.bench.accuracy import plots
 from mwr.bench.accuracy.scores import Case
 from mwr.errors import InputError
-from mwr.files import atomic_folder
+from mwr.files import atomic_folder, write_json
 from mwr.runtime.predictor import Predictor
 
 _SCORES = "scores.json"
@@ -19,7 +18,7 @@ def check_folder(folder: Path) -> None:
     """Only an earlier report may be replaced."""
     own = {_SCORES, *(f"{name}.png" for name in _PICTURES)}
     found = {path.name for path in folder.iterdir()} - {".DS_Store"} if folder.is_dir() else set()
-    if folder.is_file() or found not in (set(), own, own - {"confusion.png"}):
+    if folder.is_file() or found not in (set(), own):
         raise InputError(f"{folder} holds something other than a report: choose another --report")
 
 
@@ -42,11 +41,11 @@ def write_report(
         plots.by_step(cases, manifest.method),
         plots.feature_space(arrays["references"], arrays["ranks"], manifest, shown),
         plots.walk(shown),
-        plots.worst(cases, manifest.preprocessing.bits),
+        plots.worst(cases, manifest),
         plots.confusion(result["confusion"]),
     )
     with atomic_folder(folder) as scratch:
         for name, figure in zip(_PICTURES, figures, strict=True):
             figure.savefig(scratch / f"{name}.png", dpi=110)
-        (scratch / _SCORES).write_text(json.dumps(result, indent=1) + "\n")
+        write_json(scratch / _SCORES, result)
         check_folder(folder)

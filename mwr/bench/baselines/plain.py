@@ -8,9 +8,9 @@ from torch import Tensor
 
 from mwr.bench.baselines.restored import Restored
 from mwr.data.images import Pixels
-from mwr.method.stepwise import step_by_step
-from mwr.train.devices import true_fp32
-from mwr.train.selection import nearest_mean
+from mwr.method.walk import walk
+from mwr.networks.devices import true_fp32
+from mwr.networks.pairs import nearest_mean
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,10 @@ class Plain:
         known, ranks = (own.arrays["references"], own.arrays["ranks"]), []
         for row in range(len(images)):
             start = nearest_mean(features[0][row], *known, method.neighbours)
-            ranks.append(step_by_step(method, start, partial(self._rho, features, row))[2])
+            ranks.append(walk(method, start, partial(self._estimate, features, row)).ranks[-1])
         return ranks
 
-    def _rho(self, features: list[Tensor], row: int, index: int, column: int) -> float:
+    def _estimate(self, features: list[Tensor], row: int, index: int, column: int) -> float:
         own = features[self.restored.model.encoder_of(index)][row : row + 1]
-        return float(self.restored.rho(index, own, slice(column, column + 1)))
+        rho = float(self.restored.rho(index, own, slice(column, column + 1)))
+        return float(self.restored.manifest.method.estimate(index, rho, column))

@@ -8,8 +8,8 @@ from torch import Tensor
 from mwr.bundle.manifest import Manifest
 from mwr.bundle.reader import Bundle
 from mwr.errors import BundleError
-from mwr.train.networks import Regressors
-from mwr.train.restoring import float_variant, restore_encoders, restore_heads
+from mwr.networks.from_bundle import float_variant, restore_encoders, restore_heads
+from mwr.networks.modules import Regressors
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from mwr.bench.baselines.restored import Restored
 from mwr.data.images import Pixels
 from mwr.errors import BackendError, first_line
 from mwr.method.arrays import Array
+from mwr.method.batch_walk import Stages
 from mwr.runtime.backends.interface import Rows
-from mwr.runtime.batch_walk import Walker
+from mwr.runtime.reporter import walk_batch
 
 
 class _Graphed:
@@ -53,13 +54,16 @@ class Tuned:
             torch._dynamo.config.recompile_limit = 64
             self.encoders = [torch.compile(encoder) for encoder in self.encoders]
             self.method = "channels-last, torch.compile"
-        self.walker = Walker(restored.manifest.method, restored.arrays["ranks"].cpu().numpy())
+        self.stages, self.ranks = (
+            Stages(restored.manifest.method),
+            restored.arrays["ranks"].cpu().numpy(),
+        )
 
     @torch.no_grad()
     def __call__(self, images: Pixels) -> list[int]:
         self.images = torch.from_numpy(images).to(self.restored.device)
         self.count = len(images)
-        return self.walker.final_ranks(self)
+        return list(walk_batch(self.stages, self.ranks, self)[0].rank)
 
     def start(self) -> tuple[Array, dict[int, Array]]:
         arrays, count = self.restored.arrays, self.restored.manifest.method.neighbours

@@ -11,24 +11,22 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from typing_extensions import Unpack
 
 from mwr.bench.speed.measuring import LEAST_IMAGES, Baseline, Row, measure
 from mwr.bench.speed.processes import process_costs
-from mwr.bench.speed.timing import UNSTEADY
+from mwr.bench.speed.timing import UNSTEADY, check_seconds
 from mwr.bench.speed.workload import make_workload
-from mwr.compat import aliases
 from mwr.data.images import Pixels
 from mwr.errors import BackendError, InputError, require
 from mwr.files import PathLike
+from mwr.runtime.agreement import compare
 from mwr.runtime.backends.options import RuntimeOptions
-from mwr.runtime.predictor import Predictor, PredictorOptions
+from mwr.runtime.predictor import Predictor
 from mwr.version import __version__
 
 log = logging.getLogger(__name__)
 
 
-@aliases(batches="batch")
 def bench(
     bundle: PathLike,
     inputs: Sequence[PathLike] = (),
@@ -40,19 +38,20 @@ def bench(
     start_up: bool = True,
     faces: bool = False,
     plot: PathLike | None = None,
-    **predictor: Unpack[PredictorOptions],
+    **options: Any,
 ) -> dict[str, Any]:
     """Measure speed and memory, on the images of `inputs` or on made-up ones.
 
-    Returns what `mwr bench --format json` prints.
+    Returns what `mwr bench --format json` prints. Other keywords are `PredictorOptions`.
     """
     batches = [batch] if isinstance(batch, int) else batch
-    options: dict[str, Any] = dict(predictor)
     _check(batches, seconds, baselines, plot)
     with ExitStack() as stack:
-        models, loads = _open(stack, bundle, max(batches, default=64), options)
+        models, loads = _open(
+            stack, bundle, max(batches, default=RuntimeOptions.max_batch), options
+        )
         first = models[0]
-        batches = batches or ((1, 8) if first.setup.device == "cpu" else (1, 8, 64))
+        batches = batches or ((1, 8) if first.setup.device == "cpu" else (1, 8, first.max_batch))
         folder = Path(stack.enter_context(TemporaryDirectory()))
         work = make_workload(inputs, first.manifest.preprocessing, folder)
         rivals: dict[str, Baseline] = {}
@@ -60,7 +59,7 @@ def bench(
         if baselines:
             from mwr.bench.baselines import make_baselines
 
-            rivals, notes = make_baselines(first, options.get("threads"), compile)
+            rivals, notes = make_baselines(first, compile)
         result: dict[str, Any] = {
             "mwr-deploy": __version__,
             "python": platform.python_version(),
@@ -71,9 +70,8 @@ def bench(
             "results": [],
             "baselines": [],
         }
-        fast_decode = options.get("fast_decode", False)
         for size in batches:
-            ours, theirs = measure(models, rivals, work, size, seconds, fast_decode)
+            ours, theirs = measure(models, rivals, work, size, seconds)
             result["results"] += [row | load for row, load in zip(ours, loads, strict=True)]
             result["baselines"] += [notes[name] | row for name, row in theirs.items()]
         budget = math.ceil(result["results"][0]["fps"] * seconds)
@@ -98,8 +96,7 @@ def bench(
 def _check(batches: Sequence[int], seconds: float, baselines: bool, plot: PathLike | None) -> None:
     for batch in batches:
         RuntimeOptions(max_batch=batch)
-    if not 0 < seconds <= 3600:
-        raise InputError(f"the seconds are above 0 and at most 3600, not {seconds}")
+    check_seconds(seconds)
     if baselines:
         require("torch", "train")
     if plot:
@@ -131,7 +128,7 @@ def _open(
     add()
     setup = models[0].setup
     for precision in models[0].manifest.precisions:
-        if options.get("precision", "auto") == "auto" and precision != setup.precision:
+        if models[0].options.precision == "auto" and precision != setup.precision:
             try:
                 add(precision=precision, backend=setup.backend, device=setup.device)
             except BackendError as error:
@@ -143,17 +140,18 @@ def _agreement(models: list[Predictor], rivals: dict[str, Baseline], images: Pix
     """Each precision and baseline beside FP32, or beside the most exact that was run."""
     ranks = {}
     for model in models:
-        found = model.predict_batch(images, prepared=True, columns=True).as_dict()
-        ranks[model.setup.precision] = found.get("walk_rank", found["rank"])
+        columns = model.predict_batch(images, prepared=True, columns=True).as_dict()
+        ranks[model.setup.precision] = columns.get("walk_rank", columns["rank"])
     units = models[0].manifest.units
     exact = next(name for name in models[0].manifest.precisions if name in ranks)
     for name, rival in rivals.items():
         ranks[name] = units.rank(np.concatenate([rival(image[None]) for image in images]))
-    shifts = {name: np.abs(np.subtract(own, ranks[exact])) for name, own in ranks.items()}
+    about = models[0].manifest, models[0].backend.variant, 1
+    found = {n: compare(*about, {"rank": own}, {"rank": ranks[exact]}) for n, own in ranks.items()}
     return [
         {"name": name, "against": exact, "images": len(images)}
-        | {"same_ranks": 100 * float(np.mean(own == 0)), "mean_shift": float(own.mean())}
-        for name, own in shifts.items()
+        | {"same_ranks": own.same_percent, "mean_shift": own.mean_shift}
+        for name, own in found.items()
         if name != exact
     ]
 

@@ -8,8 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from mwr.method.arrays import Array
-from mwr.runtime.backends.interface import LoadedBatch, Rows, Table
-from mwr.runtime.inputs import Preparer
+from mwr.runtime.backends.interface import LoadedBatch, Rows
 from mwr.runtime.predictor import Predictor
 
 T = TypeVar("T")
@@ -40,25 +39,24 @@ class _Watched:
     def features(self) -> Array:
         return self.batch.features
 
-    def start(self) -> tuple[Array, Mapping[int, Table]]:
+    def start(self) -> tuple[Array, Mapping[int, Array]]:
         self.breakdown.rounds.append({0: self.count})
         return self.breakdown.timed("rounds", self.batch.start)
 
-    def score(self, wanted: Mapping[int, Rows]) -> Mapping[int, Table]:
+    def score(self, wanted: Mapping[int, Rows]) -> Mapping[int, Array]:
         self.breakdown.rounds.append({index: len(rows) for index, rows in wanted.items()})
         return self.breakdown.timed("rounds", lambda: self.batch.score(wanted))
 
 
-def break_down(model: Predictor, files: Sequence[str], fast_decode: bool = False) -> Breakdown:
+def break_down(model: Predictor, files: Sequence[str]) -> Breakdown:
     """One batch, a step at a time: the seconds of `decode`, `resize`, `upload` and `walk`."""
     found, preprocessing = Breakdown(), model.manifest.preprocessing
-    decode = Preparer(preprocessing, fast_decode=fast_decode).decode
     images = []
     for file in files:
-        image = found.timed("decode", partial(decode, file))
+        image = found.timed("decode", partial(model.cropper().decode, file))
         images.append(found.timed("resize", partial(preprocessing, image)))
     with ExitStack() as stack:
         batch = found.timed("upload", lambda: stack.enter_context(model.backend.load(images)))
-        found.timed("walk", lambda: model.reporter.predictions(_Watched(batch, found)))
+        found.timed("walk", lambda: model.reporter.report(_Watched(batch, found)))
     found.seconds["walk"] -= found.seconds.pop("rounds")
     return found

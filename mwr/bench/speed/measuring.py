@@ -31,13 +31,12 @@ def measure(
     work: Workload,
     batch: int,
     seconds: float,
-    fast_decode: bool,
 ) -> tuple[list[Row], dict[str, Row]]:
     arrays = [work.arrays[work.rows(n, batch)] for n in range(math.ceil(len(work.files) / batch))]
     (once,) = one_by_one(lambda n: models[0].predict_batch(arrays[n], prepared=True))([0])
     calls = min(len(arrays), math.ceil(max(LEAST_IMAGES / batch, seconds / LEAST_ROUNDS / once)))
     files = [[work.files[row] for row in work.rows(n, batch)] for n in range(calls)]
-    breakdowns = [[break_down(model, some, fast_decode) for some in files] for model in models]
+    breakdowns = [[break_down(model, some) for some in files] for model in models]
     # The shorter the turns, the more alike the machine is for every contender.
     rounds = max(LEAST_ROUNDS, int(seconds / max(calls * once, _ROUND_SECONDS)))
     laps = max(1, min(_STREAM_BATCHES, int(seconds / rounds / once)) // calls)
@@ -72,8 +71,7 @@ def measure(
             "encoder": 1 / row["ceiling_fps"],
             "head": 1 / timings["heads", index].fps(batch),
         }
-        # Programs read the second key, which is the older name.
-        row["breakdown_ms"] = row["stages_ms"] = {name: 1000 * times[name] for name in _PARTS}
+        row["breakdown_ms"] = {name: 1000 * times[name] for name in _PARTS}
         ours.append(row | {"spread": timing.spread})
     return ours, theirs
 

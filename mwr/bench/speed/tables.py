@@ -24,9 +24,8 @@ def benchmark_text(result: dict[str, Any]) -> str:
     parts.append("For each image:\n" + table_of(ours, **which, **times, **costs))
     if agreement := result["agreement"]:
         names = {"name": f"beside {agreement[0]['against']}", "images": "images"}
-        parts.append(
-            table_of(agreement, **names, same_ranks="same rank %", mean_shift="mean shift")
-        )
+        names |= {"same_ranks": "same rank %", "mean_shift": "mean shift"}
+        parts.append(table_of(agreement, **names))
     if processes := result["processes"]:
         columns = {"images": "images", "seconds": "seconds", "peak_host_mb": "peak host MB"}
         parts.append("A whole mwr predict process:\n" + table_of(processes, **columns))

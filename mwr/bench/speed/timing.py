@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from mwr.errors import InputError
 from mwr.progress import progress
 
 LEAST_ROUNDS = 3
@@ -16,6 +17,11 @@ UNSTEADY = 0.15
 K = TypeVar("K")
 Contender = Callable[[Sequence[int]], list[float]]
 """Makes the calls with these numbers, and returns the seconds that each took."""
+
+
+def check_seconds(seconds: float) -> None:
+    if not 0 < seconds <= 3600:
+        raise InputError(f"the seconds are above 0 and at most 3600, not {seconds}")
 
 
 def one_by_one(call: Callable[[int], object]) -> Contender:

@@ -38,7 +38,7 @@ def make_workload(
         source, copy = sources[index], folder / f"{index}.jpg"
         try:
             if not (isinstance(source, str) and source.lower().endswith((".jpg", ".jpeg"))):
-                load_image(source, bits=preprocessing.bits).save(copy, quality=92)
+                preprocessing.read(source).save(copy, quality=92)
                 source = str(copy)
             arrays.append(preprocessing(load_image(source)))
         except ImageError as error:

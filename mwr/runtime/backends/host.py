@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from mwr.bundle.reader import Bundle
 from mwr.data.images import Pixels
 from mwr.errors import ImageError
 from mwr.method.arrays import Array
-from mwr.runtime.backends.interface import Batch, Part, Rows, Setup, Table
+from mwr.runtime.backends.interface import Batch, Part, Rows, Setup
 from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.device_frames import DeviceArray, DeviceFrame
 from mwr.runtime.machine import processor_name, usable_cores
@@ -53,10 +53,6 @@ class HostBackend(ABC):
     def run_head(self, index: int, features: Array) -> list[Array]:
         """The head's table, and for the global head the neighbours."""
 
-    def score(self, index: int, features: Array, alone: bool) -> list[Any]:
-        """As `run_head`. For an image that is `alone` in its batch, the table may be lazy."""
-        return self.run_head(index, features)
-
     def load(self, images: Batch) -> "_LoadedBatch":
         return _LoadedBatch(self, cast(Images, images))
 
@@ -75,18 +71,16 @@ class HostBackend(ABC):
         references = probe.features(_PROBE_ROWS)
         for encoder in range(len(self.variant.encoders)):
             features = np.concatenate([self.encode(encoder, image[None]) for image in images])
-            probe.check_stored(encoder, self._outputs(encoder, features[:1], alone=True))
             if len(images) > 1:
                 probe.check(encoder, {FEATURES: self.encode(encoder, images)}, {FEATURES: features})
             probe.check_stored(encoder, self._outputs(encoder, features[:1]))
             singly = joined([self._outputs(encoder, row[None]) for row in references])
             probe.check(encoder, self._outputs(encoder, references), singly)
 
-    def _outputs(self, encoder: int, features: Array, alone: bool = False) -> Outputs:
+    def _outputs(self, encoder: int, features: Array) -> Outputs:
         outputs = {FEATURES: features}
         for index in self.manifest.heads_on(encoder):
-            found = map(np.array, self.score(index, features, alone))
-            outputs |= zip((index, NEIGHBOURS), found, strict=False)
+            outputs |= zip((index, NEIGHBOURS), self.run_head(index, features), strict=False)
         return outputs
 
     def frames(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
@@ -98,7 +92,7 @@ class HostBackend(ABC):
     def run_bare(self, part: Part, counts: Mapping[int, int]) -> None:
         for index, count in counts.items():
             if part == "head":
-                self.score(index, self.arrays["references"][[0] * count], alone=count == 1)
+                self.run_head(index, self.arrays["references"][[0] * count])
             elif index < len(self.variant.encoders):
                 self.encode(index, self.arrays["probe_image"][None].repeat(count, axis=0))
 
@@ -120,17 +114,17 @@ class _LoadedBatch:
     def __exit__(self, *_: object) -> None:
         self.backend.lock.release()
 
-    def start(self) -> tuple[Array, dict[int, Table]]:
+    def start(self) -> tuple[Array, dict[int, Array]]:
         self.features = self.backend.encode(0, self.images)
-        table, neighbours = self.backend.score(0, self.features, self.count == 1)
+        table, neighbours = self.backend.run_head(0, self.features)
         return neighbours, {0: table}
 
-    def score(self, wanted: Mapping[int, Rows]) -> dict[int, Table]:
+    def score(self, wanted: Mapping[int, Rows]) -> dict[int, Array]:
         tables = {}
         for index, rows in wanted.items():
             if len(self.backend.variant.encoders) > 1:
                 features = self.backend.encode(index, [self.images[row] for row in rows])
             else:
-                features = self.features if self.count == 1 else self.features.take(rows, axis=0)
-            tables[index] = self.backend.score(index, features, self.count == 1)[0]
+                features = self.features.take(rows, axis=0)
+            tables[index] = self.backend.run_head(index, features)[0]
         return tables

@@ -13,11 +13,6 @@ from mwr.runtime.device_frames import DeviceArray, DeviceFrame
 
 Batch = Pixels | Sequence[Pixels] | Sequence[DeviceFrame]
 Rows = Sequence[int] | Array
-Table = Array | Sequence[Sequence[float]]
-"""One regressor's estimate for each image and window.
-
-For a batch of one image it may be a sequence that computes each estimate when it is read.
-"""
 Part = Literal["encoder", "head"]
 
 
@@ -58,10 +53,10 @@ class LoadedBatch(Protocol):
     def features(self) -> Array:
         """The global encoder's. They and the neighbours last from `start` to the batch's end."""
 
-    def start(self) -> tuple[Array, Mapping[int, Table]]:
+    def start(self) -> tuple[Array, Mapping[int, Array]]:
         """Each image's neighbours and global table, and any other tables that come free."""
 
-    def score(self, wanted: Mapping[int, Rows]) -> Mapping[int, Table]:
+    def score(self, wanted: Mapping[int, Rows]) -> Mapping[int, Array]:
         """The tables of local regressors that `start` left out, each for those rows."""
 
 

@@ -1,38 +1,41 @@
 """Where and how to run a bundle, as the user asked."""
 
-import re
 from dataclasses import dataclass
 
+from mwr.bundle.manifest import PRECISIONS
 from mwr.errors import InputError
 from mwr.files import PathLike
+from mwr.options import DeviceOption, Options, option
 from mwr.runtime.backends.registry import BACKENDS, CUDA_LAYERS, Entry, backend_names
 
 MAX_BATCH = 1024
 
 
 @dataclass(frozen=True)
-class RuntimeOptions:
-    device: str = "auto"
-    backend: str = "auto"
-    precision: str = "auto"
-    max_batch: int = 64
-    threads: int | None = None
-    cache_dir: PathLike | None = None
-    cuda_layer: str = "auto"
+class BatchOption(Options):
+    max_batch: int = option(64, "The most images on the device at once.", least=1, most=MAX_BATCH)
+
+
+@dataclass(frozen=True)
+class RuntimeOptions(BatchOption, DeviceOption):
+    """Where a bundle's networks run."""
+
+    backend: str = option(
+        "auto", "`auto` takes the fastest that works.", choices=lambda: ("auto", *backend_names())
+    )
+    precision: str = option(
+        "auto", "`auto` takes the fastest that the bundle holds.", choices=("auto", *PRECISIONS)
+    )
+    threads: int | None = option(
+        None, "For decoding, and for the model on a CPU. Default: one for each core.", least=1
+    )
+    cache_dir: PathLike | None = option(
+        None, "Where TensorRT's engines are kept. Default: the user's cache folder.", "DIR"
+    )
+    cuda_layer: str = option("auto", "How TensorRT reaches CUDA.", choices=("auto", *CUDA_LAYERS))
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"auto|cpu|cuda(:\d{1,4})?", self.device):
-            raise InputError(f"the device is auto, cpu, cuda or cuda:N, not '{self.device}'")
-        for what, value, known in (
-            ("backend", self.backend, backend_names()),
-            ("CUDA layer", self.cuda_layer, CUDA_LAYERS),
-        ):
-            if value not in ("auto", *known):
-                raise InputError(f"the {what} is auto, {', '.join(known)}, not '{value}'")
-        if not 1 <= self.max_batch <= MAX_BATCH:
-            raise InputError(f"a batch holds 1 to {MAX_BATCH} images, not {self.max_batch}")
-        if self.threads is not None and self.threads < 1:
-            raise InputError(f"threads must be at least 1, not {self.threads}")
+        super().__post_init__()
         if not self.candidates():
             raise InputError(f"{self.backend} does not run on {self.device}: leave out --backend")
 

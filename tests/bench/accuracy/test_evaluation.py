@@ -59,7 +59,6 @@ def test_stages_folds_and_coverage(bundle, model, pictures, labels):
 
 def test_the_report(bundle, labels, tmp_path):
     for _ in range(2):
-        (tmp_path / "report" / "confusion.png").unlink(missing_ok=True)  # As 5d71c49 left it.
         assert "eps-error" in mwr("eval", bundle, labels, "--report", tmp_path / "report").stdout
     pictures = [np.asarray(Image.open(path)) for path in (tmp_path / "report").glob("*.png")]
     assert len(pictures) == 7 and all(each.std() > 10 for each in pictures)

@@ -22,7 +22,7 @@ def test_each_figure_is_there_and_is_named(bundle, tmp_path):
     for row in rows:
         assert row["hardware"] and row["backend"] in row["versions"] and row["passes"] == 1
         assert 0 < row["p50_ms"] <= row["p99_ms"] and row["jpeg_fps"] > 0
-        assert all(row["breakdown_ms"].values()) and row["stages_ms"] == row["breakdown_ms"]
+        assert all(row["breakdown_ms"].values())
     assert [(row["name"], row["against"]) for row in result["agreement"]] == [
         ("int8", "fp32"),
         ("fp16", "fp32"),
@@ -70,7 +70,7 @@ def test_on_windows_a_process_is_timed_without_its_memory(bundle, pictures, monk
 
 
 def test_plain_pytorch_is_in_true_fp32(model, pictures):
-    plain, seen = make_baselines(model, None, compile=False)[0]["plain"], []
+    plain, seen = make_baselines(model, compile=False)[0]["plain"], []
     plain.restored.model.encoders[0].backbone.register_forward_hook(
         lambda *_: seen.append(torch.backends.cudnn.allow_tf32)
     )

@@ -20,10 +20,6 @@ enum { STREAMS = 96, RANGES = 10 };
 
 typedef enum { GONE, CONTEXT, MEMORY, PINNED, REGISTERED, STREAM, EVENT, GRAPH, EXEC, KERNEL } Kind;
 typedef enum { UPLOAD, DOWNLOAD, COPY, LAUNCH } Action;
-/* RECORD keeps what is downloaded. REPLAY does no work: each thread is given those bytes again, in
- * order, and a wait lasts until the kernels' stated times have passed, one kernel after another.
- */
-typedef enum { WORK, RECORD, REPLAY } Mode;
 
 typedef struct { char *start; size_t size; size_t written; } Range;
 /* For each stream, how many of its operations come first. */
@@ -36,8 +32,6 @@ typedef struct Operation {
     struct Thing *kernel;
     int token;            /* Tells the kernel's callback what to compute. */
     void *staged;         /* Pageable memory is read at the time of the call. */
-    struct Download *kept; /* Where a download is recorded or replayed from */
-    double ends;          /* In a replay, when a kernel is over */
     Clock after;
     struct Operation *next;
 } Operation;
@@ -51,7 +45,6 @@ typedef struct Thing {
     Clock clock;             /* A stream or an event */
     struct Thing *capture;   /* A stream: the graph that it is capturing */
     int index, blocking, invalidated, warm, retained;
-    double seconds;          /* A kernel: how long it takes in a replay */
     pthread_t thread;
 } Thing;
 
@@ -59,7 +52,6 @@ typedef struct Counter { const char *name; long calls; struct Counter *next; int
 
 extern pthread_mutex_t lock;
 extern Thing *things;
-extern Mode mode;
 
 int mistake(int code, const char *what);
 int enter(Counter *counter, int needs_context);

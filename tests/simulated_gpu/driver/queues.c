@@ -1,29 +1,14 @@
 /* Streams and events: what is queued, what comes before what, and running it when it is awaited. */
-#include <math.h>
-#include <sched.h>
-#include <time.h>
 #include "driver.h"
 
-Mode mode;
 void (*simCompute)(int token);
 long simQueued[4], simBytes[4]; /* For each Action, also from inside graphs */
-
-typedef struct Download { struct Download *next; size_t size; char bytes[]; } Download;
 
 static Thing legacy = {.kind = STREAM}, *streams[STREAMS] = {&legacy};
 static __thread Thing *per_thread;
 static unsigned queued[STREAMS], done[STREAMS];
 static pthread_mutex_t device = PTHREAD_MUTEX_INITIALIZER;
-static Download *recorded, **recording = &recorded;
-static __thread Download *replaying;
 static long pending_kernels;
-static double busy_seconds, busy_until;
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec / 1e9;
-}
 
 void join(Clock *clock, const Clock *other) {
     for (int i = 0; i < STREAMS; i++)
@@ -76,28 +61,11 @@ static int races(Thing *stream, const Operation *operation) {
     return 0;
 }
 
-static int schedule(Operation *operation) {
-    size_t size = operation->ranges[0].size;
-    if (mode == REPLAY && operation->action == LAUNCH) {
-        double start = now();
-        operation->ends = busy_until = (start > busy_until ? start : busy_until) + operation->kernel->seconds;
-        busy_seconds += operation->kernel->seconds;
-    }
-    if (operation->action != DOWNLOAD) return OK;
-    if (mode == RECORD) {
-        operation->kept = *recording = calloc(1, sizeof(Download) + size);
-        operation->kept->size = size, recording = &operation->kept->next;
-        return OK;
-    }
-    operation->kept = replaying ? replaying : recorded, replaying = operation->kept->next;
-    return operation->kept->size == size ? OK : mistake(ILLEGAL_STATE, "other work than was recorded");
-}
-
 int enqueue(Thing *stream, const Operation *operation) {
     Thing *list = stream->capture ? stream->capture : stream;
     if (!stream->capture) {
         follow_implicitly(stream);
-        if (mode != REPLAY && races(stream, operation))
+        if (races(stream, operation))
             return mistake(ILLEGAL_STATE, "a race: two streams use the same memory, in no order");
     }
     Operation *own = malloc(sizeof *own);
@@ -107,47 +75,38 @@ int enqueue(Thing *stream, const Operation *operation) {
     stream->clock.of[stream->index] = ++queued[stream->index];
     simQueued[own->action]++, simBytes[own->action] += own->action == LAUNCH ? 0 : own->ranges[0].size;
     pending_kernels += own->action == LAUNCH;
-    return mode == WORK ? OK : schedule(own);
+    return OK;
 }
 
 static void execute(Operation *operation) {
     Range target = operation->ranges[0];
-    if (mode == REPLAY) {
-        if (operation->kept) memcpy(target.start, operation->kept->bytes, target.size);
-    } else if (operation->action == LAUNCH) {
+    if (operation->action == LAUNCH) {
         pthread_mutex_unlock(&lock); /* The callback needs Python's lock, whose holder may need ours. */
         simCompute(operation->token);
         pthread_mutex_lock(&lock);
     } else {
         memmove(target.start, operation->staged ? operation->staged : operation->ranges[1].start, target.size);
     }
-    if (mode == RECORD && operation->kept) memcpy(operation->kept->bytes, target.start, target.size);
 }
 
-/* Returns when the last kernel that it ran is over. */
-static double run(const Clock *clock) {
-    double ends = 0;
+static void run(const Clock *clock) {
     for (int i = 0; i < STREAMS; i++)
         while (done[i] < clock->of[i]) {
             Operation *operation = streams[i]->first;
-            ends = fmax(fmax(ends, operation->ends), run(&operation->after));
+            run(&operation->after);
             execute(operation);
             pending_kernels -= operation->action == LAUNCH;
             streams[i]->first = operation->next, done[i]++;
             free(operation->staged), free(operation);
         }
-    return ends;
 }
 
 void run_until(Clock clock) {
     pthread_mutex_unlock(&lock);
     pthread_mutex_lock(&device);
     pthread_mutex_lock(&lock);
-    double ends = run(&clock);
+    run(&clock);
     pthread_mutex_unlock(&device);
-    pthread_mutex_unlock(&lock);
-    while (now() < ends) sched_yield(); /* The real driver also spins. */
-    pthread_mutex_lock(&lock);
 }
 
 static int uses(Operation *operation, Thing *thing) {
@@ -232,18 +191,10 @@ int cuStreamWaitEvent(Thing *stream, Thing *event, unsigned flags) {
 
 long simPendingKernels(void) { LOCKED; return pending_kernels; }
 
-double simBusySeconds(void) { LOCKED; return busy_seconds; }
-
-void simSetMode(Mode wanted) {
-    LOCKED;
-    if (wanted == RECORD) recorded = NULL, recording = &recorded;
-    mode = wanted, replaying = NULL;
-}
-
 void reset_queues(void) {
     for (int i = 1; i < STREAMS; i++)
         if (streams[i]) streams[i]->kind = GONE, streams[i] = NULL;
     legacy = (Thing){.kind = STREAM};
     memset(queued, 0, sizeof queued), memset(done, 0, sizeof done);
-    mode = WORK, pending_kernels = 0;
+    pending_kernels = 0;
 }

@@ -80,7 +80,7 @@ int cuMemHostRegister_v2(char *start, size_t size, unsigned flags) {
 static int copy(Action action, char *target, char *source, size_t size, Thing *stream) {
     Operation operation = {action, 2, {{target, size, 1}, {source, size, 0}}};
     TRY(usable(stream = stream_of(stream), STREAM));
-    if (mode == REPLAY) return enqueue(stream, &operation); /* The checks would be timed. */
+
     if (action != DOWNLOAD) TRY(on_device(operation.ranges[0]));
     if (action != UPLOAD) TRY(on_device(operation.ranges[1]));
     if (action == COPY || holder(operation.ranges[action == UPLOAD])) return enqueue(stream, &operation);
@@ -97,10 +97,10 @@ int cuMemcpyDtoHAsync_v2(char *to, char *from, size_t size, Thing *stream) { WIT
 int cuMemcpyDtoDAsync_v2(char *to, char *from, size_t size, Thing *stream) { WITH_CONTEXT; return copy(COPY, to, from, size, stream); }
 
 /* A kernel stands for an execution context. Its first launch must come outside a capture. */
-int simKernelCreate(Thing **kernel, double seconds) {
+int simKernelCreate(Thing **kernel) {
     WITH_CONTEXT;
     TRY(unsafe_during_capture(0));
-    (*kernel = create(KERNEL))->seconds = seconds;
+    *kernel = create(KERNEL);
     return OK;
 }
 

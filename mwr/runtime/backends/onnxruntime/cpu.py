@@ -13,7 +13,6 @@ from mwr.data.memory import release_freed_memory
 from mwr.errors import BackendError, first_line
 from mwr.method.arrays import Array, Arrays
 from mwr.runtime.backends.host import HostBackend, Images
-from mwr.runtime.backends.onnxruntime.lazy_head import LazyHeads
 from mwr.runtime.backends.onnxruntime.package import import_onnxruntime
 from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.machine import processor_name, usable_cores
@@ -73,14 +72,14 @@ def _in_steps(session: Any, name: str, rows: Images, step: int, constants: Array
 
 
 class CpuBackend(HostBackend):
-    """With `plain_graphs`, each batch goes through each graph whole, to check the graphs."""
+    """With `whole_batches`, each batch goes through each graph whole, to check the graphs."""
 
     def __init__(
         self,
         bundle: Bundle,
         variant: Variant,
         options: RuntimeOptions,
-        plain_graphs: bool = False,
+        whole_batches: bool = False,
     ) -> None:
         versions = {"onnxruntime": import_onnxruntime().__version__}
         # ONNX Runtime loads an encoder on one core, so the rest is loaded beside it.
@@ -88,27 +87,20 @@ class CpuBackend(HostBackend):
             files = map(bundle.file, variant.encoders)
             encoders = pool.submit(lambda: [cpu_session(each, options.threads) for each in files])
             super().__init__("onnxruntime", versions, bundle, variant, options)
-            graphs = [bundle.file(name) for name in variant.heads]
             # A head is too little work to be worth waking a second thread for.
-            self._heads = [cpu_session(graph, 1) for graph in graphs]
-            self._lazy = LazyHeads(graphs, self.manifest.method, self.arrays)
-        self.encoders, self.plain_graphs = encoders.result(), plain_graphs
+            self._heads = [cpu_session(bundle.file(name), 1) for name in variant.heads]
+        self.encoders, self.whole_batches = encoders.result(), whole_batches
         self.probe_rows = min(self.probe_rows, _images_at_once(self.manifest.preprocessing.size))
         # Optimising a graph leaves behind more memory than its weights take.
         release_freed_memory()
 
     def encode(self, encoder: int, images: Images) -> Array:
-        return encode(self.encoders[encoder], images, self.plain_graphs)
+        return encode(self.encoders[encoder], images, self.whole_batches)
 
     def run_head(self, index: int, features: Array) -> list[Array]:
-        step = len(features) if self.plain_graphs else _ROWS_AT_ONCE
+        step = len(features) if self.whole_batches else _ROWS_AT_ONCE
         constants = head_constants(self.arrays, index)
         return _in_steps(self._heads[index], "features", features, step, constants)
 
-    def score(self, index: int, features: Array, alone: bool) -> list[Any]:
-        if alone and not self.plain_graphs:
-            return self._lazy.run(index, features[0])
-        return self.run_head(index, features)
-
     def close(self) -> None:
-        del self.encoders, self._heads, self._lazy, self.arrays
+        del self.encoders, self._heads, self.arrays

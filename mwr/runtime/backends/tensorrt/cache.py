@@ -1,23 +1,18 @@
 """Engines and compiled kernels on disk, each named by a hash of all that shaped it."""
 
 import hashlib
-import os
 from pathlib import Path
 
 from mwr.errors import BackendError
-from mwr.files import PathLike, atomic_file
+from mwr.files import PathLike, atomic_file, cache_folder
 from mwr.runtime.backends.cuda.plan import Graph
 from mwr.runtime.backends.tensorrt.builder import BuildSettings
 from mwr.runtime.backends.tensorrt.library import Library
 
 
-def default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mwr-deploy"
-
-
 class EngineCache:
     def __init__(self, folder: PathLike | None, library: Library, settings: BuildSettings) -> None:
-        self.folder = Path(folder) if folder else default_cache()
+        self.folder = Path(folder) if folder else cache_folder()
         self._key = str(library), settings
 
     def engine_path(self, graph: Graph) -> Path:

@@ -1,1 +1,0 @@
-from .manifest import Variant as Variant

@@ -1,0 +1,70 @@
+"""How like the model's own images an image is.
+
+A model gives a confident rank to anything, also to a black frame. But such an image's features lie
+off those of the references, mostly along axes on which the references hardly vary. So distances are
+measured after whitening, which gives each axis the same spread. They are to the references that the
+walk starts from, so that no second search is needed.
+"""
+
+import numpy as np
+
+from mwr.method.arrays import Array, Arrays
+
+UNFAMILIAR = 0.01
+LEAST_VALIDATION, MOST_VALIDATION = 100, 1000
+"""With fewer validation images than the least, a share of 1% would mean nothing."""
+
+_AXES, _REFERENCES_PER_AXIS = 64, 10
+# An axis with less than this share of the mean variance holds little but rounding errors.
+_FLOOR = 1e-4
+# BLAS shares a larger product between threads, which then spin beside the encoder's.
+_PRODUCT_SIZE = 1 << 18
+
+
+def familiarity_arrays(references: Array, count: int, validation: Array | None = None) -> Arrays:
+    """What a bundle stores: the whitening, and the distances of ordinary images, in rising order.
+
+    Those are the validation images. Without any they are references, each left out in turn.
+    """
+    centred = references - references.mean(axis=0)
+    variances, axes = np.linalg.eigh((centred.T @ centred).astype(float) / len(centred))
+    kept = slice(-min(_AXES, max(2, len(references) // _REFERENCES_PER_AXIS)), None)
+    spreads = np.sqrt(variances[kept].clip(0) + _FLOOR * variances.mean() + 1e-20)
+    whitening = np.ascontiguousarray(axes[:, kept] / spreads, np.float32)
+    own = int(validation is None)
+    images = references[:: -(-len(references) // MOST_VALIDATION)]
+    images = images if validation is None else validation
+    half_norms, last = np.square(centred).sum(axis=1) / 2, min(count + own, len(references)) - 1
+    nearest = [
+        np.argpartition(half_norms - some @ centred.T, (0, last))[:, own : last + 1].copy()
+        for some in np.array_split(images - references.mean(axis=0), -(-len(images) // 50))
+    ]
+    distances = _distances(images @ whitening, references @ whitening, np.concatenate(nearest))
+    return {"whitening": whitening, "ordinary_distances": np.sort(distances)}
+
+
+def _distances(images: Array, references: Array, neighbours: Array) -> Array:
+    """The mean squared distance of each image from its neighbours."""
+    offsets = references.take(neighbours, axis=0)
+    offsets -= images[:, None]
+    distances: Array = np.einsum("inf,inf->i", offsets, offsets) / neighbours.shape[1]
+    return distances
+
+
+class Familiarity:
+    """The share of ordinary images that lie further from their neighbours than an image does."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._whitening, self._ordinary = arrays["whitening"], arrays["ordinary_distances"]
+        self._references = arrays["references"] @ self._whitening
+        self._rows = max(1, _PRODUCT_SIZE // self._whitening.size)
+
+    def of(self, features: Array, neighbours: Array) -> Array:
+        whitened = np.empty((len(features), self._whitening.shape[1]), np.float32)
+        for start in range(0, len(features), self._rows):
+            rows = slice(start, start + self._rows)
+            np.matmul(features[rows], self._whitening, out=whitened[rows])
+        distances = _distances(whitened, self._references, neighbours)
+        further = len(self._ordinary) - self._ordinary.searchsorted(distances, "right")
+        shares: Array = further / len(self._ordinary)
+        return shares

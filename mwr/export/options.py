@@ -1,0 +1,25 @@
+"""What an export can be told, besides the `ListOptions` and the `Selection`."""
+
+from dataclasses import dataclass
+
+from mwr.bundle.manifest import PRECISIONS
+from mwr.data.depth import BitsOption
+from mwr.faces.options import DetectorOption
+from mwr.files import PathLike
+from mwr.options import DeviceOption, option
+
+
+@dataclass(frozen=True)
+class ExportOptions(DeviceOption, BitsOption, DetectorOption):
+    """What goes into a bundle."""
+
+    local: PathLike | None = option(None, "The authors' file of local regressors.", "CHECKPOINT")
+    references: PathLike | None = option(None, "A run's default is its training list.", "LIST")
+    local_references: PathLike | None = option(None, "Others for the local stage.", "LIST")
+    groups: str | None = option(None, "utk, morph, clap2015, cacd, or ranges like 21-28,24-33.")
+    max_references: int | None = option(None, "Keep a seeded sample of this size.", least=2)
+    precision: tuple[str, ...] = option(
+        ("fp32", "fp16"), "Repeat it for several.", choices=PRECISIONS, each=str
+    )
+    intervals: PathLike | None = option(None, "Unseen images to calibrate intervals on.", "LIST")
+    coverage: float = option(0.9, "The share of true ranks that the intervals should hold.")

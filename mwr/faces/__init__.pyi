@@ -1,3 +1,0 @@
-from .detection import Face as Face
-from .detection import FaceFinder as FaceFinder
-from .yunet import Detection as Detection

@@ -1,0 +1,32 @@
+"""Aligned face crops for training, made just as `predict_faces` makes them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mwr.data.labels import Sample
+from mwr.data.preprocessing import Preprocessing
+from mwr.errors import InputError
+from mwr.faces.detection import FaceFinder
+from mwr.progress import progress
+
+log = logging.getLogger(__name__)
+
+
+def align_samples(
+    samples: Sequence[Sample], finder: FaceFinder, preprocessing: Preprocessing, folder: Path
+) -> list[Sample]:
+    """Save each image's largest face in `folder`. Images with none are named and left out."""
+    folder.mkdir(parents=True)
+    aligned: list[Sample] = []
+    for sample in progress(samples, "aligning faces"):
+        if faces := finder.faces(sample.load(preprocessing), preprocessing):
+            path = folder / f"{len(aligned)}-{sample.path.stem[:60]}.png"
+            faces[0].crop.save(path, compress_level=1)
+            aligned.append(replace(sample, path=path))
+        else:
+            log.warning("No face in row %d, %s: it is left out", sample.row, sample.name)
+    if not aligned:
+        raise InputError(f"no face was found in any of {len(samples)} images: leave out --faces")
+    return aligned

@@ -1,2 +1,0 @@
-from .units import Rank as Rank
-from .walk import Step as Step

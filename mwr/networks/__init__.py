@@ -1,0 +1,1 @@
+"""The PyTorch encoders and heads, their way to ONNX and back, and the authors' checkpoints."""

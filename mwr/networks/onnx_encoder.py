@@ -1,0 +1,107 @@
+"""An encoder that is an ONNX graph. It is frozen, so training runs it once on each image."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from mwr.bundle.graph_builder import BATCH, GraphBuilder, tensor
+from mwr.data.labels import Sample
+from mwr.data.preprocessing import Preprocessing
+from mwr.errors import CheckpointError, first_line
+from mwr.networks.loading import batches
+from mwr.runtime.backends.onnxruntime.cpu import cpu_session, encode
+
+
+class OnnxEncoder(nn.Module):
+    """`graph` goes from `images` to `features`, as a bundle's encoder does.
+
+    With `features`, a linear layer of that width follows it, and that layer can learn.
+    """
+
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(self, graph: onnx.ModelProto, features: int) -> None:
+        super().__init__()
+        self.graph, self._known = graph, dict[Path, Tensor]()
+        self._size, width = shape_of(graph.graph.input[0])[1], shape_of(graph.graph.output[0])[1]
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("gain", torch.ones(1))
+        self.neck = nn.Linear(width, features) if features else nn.Identity()
+        self.width: int = features or width
+
+    @cached_property
+    def _session(self) -> Any:
+        return cpu_session(self.graph.SerializeToString())
+
+    def _run(self, images: Tensor) -> Tensor:
+        return torch.from_numpy(encode(self._session, images.cpu().numpy()))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """From images, or from what `batches` gives for them."""
+        raw = self._run(inputs).to(self.mean.device) if inputs.ndim == 4 else inputs
+        features: Tensor = self.neck((raw - self.mean) * self.gain)
+        return features
+
+    def outputs(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> Tensor:
+        """The graph's own output for each sample. It keeps them."""
+        if new := list({s.path: s for s in samples if s.path not in self._known}.values()):
+            loaded = batches(new, preprocessing, 32, torch.device("cpu"))
+            rows = torch.cat([self._run(images) for images in loaded])
+            self._known.update(zip((sample.path for sample in new), rows, strict=True))
+        return torch.stack([self._known[sample.path] for sample in samples])
+
+    def batches(
+        self, samples: Sequence[Sample], preprocessing: Preprocessing, size: int, *_: object
+    ) -> Iterable[Tensor]:
+        """As `Encoder.batches`, with the graph's outputs in place of images."""
+        return torch.split(self.outputs(samples, preprocessing).to(self.mean.device), size)
+
+    def standardise(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> None:
+        """Another network's outputs can have any offset and scale."""
+        outputs = self.outputs(samples, preprocessing)
+        spread = (outputs - outputs.mean(0)).square().mean().sqrt()
+        if not 0 < spread < torch.inf:
+            raise CheckpointError("the encoder gives NaN, or the same features for every image")
+        self.mean.copy_(outputs.mean(0))
+        self.gain.fill_(1 / float(spread))
+
+    def as_onnx(self) -> onnx.ModelProto:
+        if isinstance(self.neck, nn.Identity) and not self.mean.any():
+            return self.graph
+        graph = GraphBuilder()
+        # The prefix keeps the names apart, also of a graph that was once made here.
+        graph.include(self.graph, "frozen/", {"images": "images"})
+        own = {n: graph.constant(v.cpu().numpy(), np.float32) for n, v in self.state_dict().items()}
+        value = graph.op("Mul", graph.op("Sub", "frozen/features", own["mean"]), own["gain"])
+        if isinstance(self.neck, nn.Linear):
+            value = graph.op("Gemm", value, own["neck.weight"], own["neck.bias"], transB=1)
+        return encoder_model(graph, value, self._size, self.width)
+
+
+def shape_of(value: onnx.ValueInfoProto) -> list[int]:
+    """With 0 for a dimension that is not fixed."""
+    return [max(0, each.dim_value) for each in value.type.tensor_type.shape.dim]
+
+
+def encoder_model(graph: GraphBuilder, value: str, size: int, width: int) -> onnx.ModelProto:
+    graph.op("Identity", value, name="features")
+    images = tensor("images", np.uint8, [BATCH, size, size, 3])
+    return graph.model("encoder", [images], [tensor("features", np.float32, [BATCH, width])])
+
+
+def read_graph(path: Path) -> onnx.ModelProto:
+    if not path.is_file():
+        raise CheckpointError(f"the encoder {path} does not exist")
+    try:
+        model = onnx.load(path, "protobuf")
+        onnx.checker.check_model(model)
+    except Exception as error:
+        raise CheckpointError(f"{path} is not an ONNX model: {first_line(error)}") from error
+    return model

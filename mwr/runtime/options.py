@@ -1,0 +1,22 @@
+"""All that a `Predictor` can be told."""
+
+from dataclasses import dataclass
+
+from mwr.data.depth import BitsOption
+from mwr.faces.options import FaceOptions
+from mwr.options import option
+from mwr.runtime.backends.options import RuntimeOptions
+
+MAX_QUEUE, MAX_PIXELS = 128, 64_000_000
+"""The defaults of a `Batcher`."""
+
+
+@dataclass(frozen=True)
+class PredictorOptions(FaceOptions, BitsOption, RuntimeOptions):
+    """Where and how to run a bundle.
+
+    A device, a backend or a precision that cannot be had is an error. If the largest batches do
+    not fit on a GPU, smaller ones are used, with a warning.
+    """
+
+    fast_decode: bool = option(False, "Decode large JPEGs at a reduced size. Ranks move a little.")
