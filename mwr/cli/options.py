@@ -33,7 +33,7 @@ def _flag(field: Field[Any]) -> Callable[[F], F]:
     several = bool(about.each) and not about.commas
     return click.option(
         flag_of(field.name) + (f"/{flag_of(about.opposite)}" if about.opposite else ""),
-        type=kind,
+        type=None if kind is bool else kind,
         is_flag=kind is bool,
         default=None,
         multiple=several,

@@ -11,6 +11,8 @@ from mwr.method.windows import Scale, Span
 
 GLOBAL = 0
 ALL = slice(None)
+# A little more, so that the order of a sum cannot decide which way a half goes.
+_HALF = 0.5 + 1e-9
 
 
 class Reference(Struct, frozen=True, forbid_unknown_fields=True):
@@ -114,5 +116,5 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     def round(self, values: Any) -> Any:
         """The nearest ranks, halves upward. Ranks ten apart, like decades, stay ten apart."""
         (lowest, highest), step = self.ranks, self.rank_step
-        ranks = np.floor((values - lowest) / step + 0.5).astype(np.int64) * step + lowest
+        ranks = np.floor((values - lowest) / step + _HALF).astype(np.int64) * step + lowest
         return np.minimum(np.maximum(ranks, lowest), highest)

@@ -19,7 +19,7 @@ from tests.support import ROOT, mwr, refusal, start, wait_until
 def test_the_authors_files_get_utks_groups_and_their_codes_settings(six, authors):
     said = six.with_suffix(".txt").read_text()
     assert "using UTK's groups, 21-28,24-33,29-40,34-49,41-60" in said
-    assert "fp32, batch 12: 12 of 12 final ranks equal" in said
+    assert "fp32, batch 12: 12 of 12 final ranks are equal" in said
     manifest = Bundle(six).manifest
     assert (manifest.method.global_steps, manifest.method.local_steps) == (11, 10)
     assert manifest.preprocessing.std == manifest.preprocessing.mean

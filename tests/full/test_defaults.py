@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from mwr import load_image
 from mwr.data.labels import read_list, write_list
 from mwr.data.subsets import stratified_sample
 from tests.support import UTK, evaluation, mwr, needs_data
@@ -28,7 +29,7 @@ def test_a_few_hundred_faces(tmp_path):
     some = []
     for sample in stratified_sample(read_list(UTK / "UTK_train_coral.csv"), 500):
         # The default size follows the images', and these train nine times as fast as UTKFace's.
-        sample.load().resize((64, 64)).save(path := tmp_path / sample.path.name)
+        load_image(sample.path).resize((64, 64)).save(path := tmp_path / sample.path.name)
         some.append(replace(sample, path=path))
     write_list(tmp_path / "train.csv", some[0::2])
     write_list(tmp_path / "test.csv", some[1::2])

@@ -8,7 +8,7 @@ from PIL import Image
 
 from mwr import Predictor
 from mwr.bundle.familiarity import Familiarity, familiarity_arrays
-from tests.support import AGES, DATA, UTK, mwr, needs_data
+from tests.support import AGES, UTK, mwr, needs_data
 
 
 @pytest.fixture(scope="module")
@@ -51,12 +51,10 @@ def test_faces_are_familiar(starter):
     assert starter.predict_batch(paths, columns=True).unfamiliar.mean() <= 0.03
 
 
-@needs_data
-def test_a_job_that_forgot_faces_is_told_once(tmp_path):
-    command = ("predict", AGES, DATA / "fgnet")
-    forgot = mwr(*command)
-    assert forgot.stderr.count("add --faces") == 1 and ": unfamiliar" in forgot.stdout
-    assert "unfamiliar" not in mwr(*command, "--faces").stderr
+def test_a_job_of_unfamiliar_pictures_is_told_once(bundle, pictures):
+    other = mwr("predict", AGES, *pictures)
+    assert other.stderr.count("cannot be trusted") == 1 and ": unfamiliar" in other.stdout
+    assert "unfamiliar" not in mwr("predict", bundle, *pictures).stderr
 
 
 def test_a_resumed_job_counts_what_it_had_done(pictures, tmp_path):

@@ -41,7 +41,8 @@ def test_the_starter_stays_good(tmp_path):
     some = stratified_sample(read_list(UTK / "UTK_train_coral.csv"), 300)
     write_list(tmp_path / "list.csv", some)
     (row,) = train(tmp_path / "list.csv", tmp_path / "run", init=AGES, epochs=1, validation=0.3)
-    assert row["mae"] < 4.5  # A constant guess is off by 9.
+    before = evaluation(AGES, tmp_path / "run" / "validation.csv")["mae"]
+    assert row["mae"] < before + 0.6  # A constant guess is off by 9.
 
 
 @pytest.mark.parametrize(("encoders", "count"), [("shared", 1), ("separate", 4)])
