@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from mwr.runtime.machine import processor_name
+from mwr.machine import processor_name
 
 CLIENTS, IMAGES, ROUNDS, REQUESTS = 16, 1000, 3, 20_000
 MWR = (sys.executable, "-m", "mwr")

@@ -15,7 +15,7 @@ from mwr.bundle.manifest import MANIFEST
 from mwr.bundle.reader import Bundle
 from mwr.errors import BackendError, ImageError, MWRError, require
 from mwr.files import PathLike
-from mwr.runtime.backends.onnxruntime.package import NO_TELEMETRY
+from mwr.onnx_runtime import NO_TELEMETRY
 from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.predictor import Predictor
 

@@ -62,6 +62,11 @@ class GraphBuilder:
     def reshape(self, value: str, *shape: int, name: str | None = None) -> str:
         return self.op("Reshape", value, self.constant(shape, np.int64), name=name)
 
+    def columns(self, value: str, start: int, end: int) -> str:
+        return self.op(
+            "Slice", value, *(self.constant([each], np.int64) for each in (start, end, 1))
+        )
+
     def model(
         self,
         name: str,

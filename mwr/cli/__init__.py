@@ -15,8 +15,8 @@ import click
 
 from mwr.data.text import printable
 from mwr.errors import MWRError, without_long_words
+from mwr.onnx_runtime import NO_TELEMETRY
 from mwr.progress import show_progress
-from mwr.runtime.backends.onnxruntime.package import NO_TELEMETRY
 from mwr.version import __version__
 
 

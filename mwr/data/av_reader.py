@@ -4,9 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
+from mwr.data.pictures import Picture
 from mwr.errors import ImageError, require
 
 # Not all that FFmpeg knows: a playlist would make it open other files and addresses.
@@ -33,7 +31,7 @@ def holds_video(name: str) -> bool:
         return False
 
 
-def read_with_av(name: str, every: int, live: bool) -> Iterator[tuple[int, float, Image.Image]]:
+def read_with_av(name: str, every: int, live: bool) -> Iterator[tuple[int, float, Picture]]:
     """The number, timestamp and upright picture of each frame that is asked for."""
     av = require("av", "video")
     try:
@@ -41,16 +39,12 @@ def read_with_av(name: str, every: int, live: bool) -> Iterator[tuple[int, float
             if (stream := container.streams.best("video")) is None:
                 raise ImageError("the file has no video in it")
             reading = _Reading(container, stream)
-            # One for all frames: making it costs more than a frame's conversion.
-            to_rgb = av.video.reformatter.VideoReformatter()
+            from mwr.data.frames import Presenter
+
+            present = Presenter(stream)
             for number, (seconds, frame) in enumerate(reading.frames()):
                 if number % every == 0:
-                    pixels = to_rgb.reformat(frame, format="rgb24").to_ndarray()
-                    yield (
-                        number,
-                        seconds,
-                        Image.fromarray(np.rot90(pixels, round(frame.rotation / 90))),
-                    )
+                    yield number, seconds, present(frame)
             reading.check(live)
     except av.FFmpegError as error:
         # Its own text has the address, which can hold a password.

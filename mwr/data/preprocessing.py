@@ -6,6 +6,7 @@ from PIL import Image
 
 from mwr.data.depth import BitsOption
 from mwr.data.images import ImageLike, Pixels, load_image
+from mwr.method.arrays import Array
 
 # Where UTKFace's crops have the eyes, the nose and the mouth corners, as shares of the side.
 FACE_TEMPLATE = ((0.300, 0.285), (0.692, 0.278), (0.507, 0.503), (0.332, 0.677), (0.671, 0.671))
@@ -50,6 +51,14 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
     ) -> Image.Image:
         """`load_image`, with this model's bits."""
         return load_image(source, bgr, at_least, self.bits)
+
+    @property
+    def landmarks(self) -> Array:
+        """Where the template's points lie in the encoder's input, as x + iy."""
+        # The template is in shares of a side of twice `resize`, between its pixels' centres.
+        offset = (self.resize - self.size) / 2 + 0.25
+        points: Array = (np.array(self.face_template) * self.resize - offset) @ [1, 1j]
+        return points
 
     def box(self, image: Image.Image, x: float = 0.5, y: float = 0.5, zoom: float = 1.0) -> Box:
         """The crop in the image's own pixels. `x` and `y` slide it from one edge to the other."""

@@ -13,6 +13,7 @@ from PIL import Image
 from mwr.data.av_reader import holds_video, read_with_av
 from mwr.data.decoding import boxed_format
 from mwr.data.images import SUFFIXES
+from mwr.data.pictures import Photo, Picture
 from mwr.errors import ImageError, InputError, brief
 
 VIDEO_SUFFIXES = (
@@ -28,7 +29,7 @@ class Frame:
     number: int
     time: float
     """In seconds from the first frame."""
-    image: Image.Image
+    picture: Picture
 
 
 def is_address(name: str) -> bool:
@@ -73,12 +74,12 @@ def read_frames(name: str, every: int = 1) -> Iterator[Frame]:
     else:
         frames = read_with_av(name, every, is_address(name))
     start = None
-    for number, seconds, image in frames:
+    for number, seconds, picture in frames:
         start = seconds if start is None else start
-        yield Frame(number, round(seconds - start, 6), image)
+        yield Frame(number, round(seconds - start, 6), picture)
 
 
-def _from_camera(index: int, every: int) -> Iterator[tuple[int, float, Image.Image]]:
+def _from_camera(index: int, every: int) -> Iterator[tuple[int, float, Picture]]:
     import cv2
 
     capture = cv2.VideoCapture(index)
@@ -88,7 +89,7 @@ def _from_camera(index: int, every: int) -> Iterator[tuple[int, float, Image.Ima
                 break
             if number % every == 0:
                 rgb = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
-                yield number, time.monotonic(), Image.fromarray(rgb)
+                yield number, time.monotonic(), Photo(Image.fromarray(rgb))
         if not number:
             raise ImageError("no such camera, or it is in use")
     finally:

@@ -18,8 +18,8 @@ from mwr.export.intervals import add_intervals, check_enough
 from mwr.export.options import ExportOptions
 from mwr.files import PathLike, atomic_folder
 from mwr.networks.options import Selection, TorchModule
+from mwr.onnx_runtime import import_onnxruntime
 from mwr.runtime.agreement import Agreement
-from mwr.runtime.backends.onnxruntime.package import import_onnxruntime
 
 
 def export(

@@ -14,9 +14,10 @@ from mwr.data.images import Pixels
 from mwr.errors import BundleError, InputError, require
 from mwr.export.triton import write_repository
 from mwr.files import PathLike, atomic_file, atomic_folder
+from mwr.onnx_runtime import cpu_session
 from mwr.progress import progress
 from mwr.runtime.agreement import compare, ranked
-from mwr.runtime.backends.onnxruntime.cpu import CpuBackend, cpu_session
+from mwr.runtime.backends.onnxruntime.cpu import CpuBackend
 from mwr.runtime.backends.options import RuntimeOptions
 
 _PROTOBUF_LIMIT = 2**31 - 1

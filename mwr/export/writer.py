@@ -31,8 +31,9 @@ from mwr.networks.onnx_encoder import OnnxEncoder
 from mwr.networks.options import Selection
 from mwr.networks.pairs import Encoded, select_method
 from mwr.networks.tracing import encoder_graphs
+from mwr.onnx_runtime import cpu_session
 from mwr.progress import progress
-from mwr.runtime.backends.onnxruntime.cpu import cpu_session, encode
+from mwr.runtime.backends.onnxruntime.cpu import encode
 from mwr.runtime.probe import synthetic_images
 from mwr.version import __version__
 

@@ -1,34 +1,45 @@
-"""Cut a face out of a photo, with its eyes, nose and mouth where the model expects them."""
+"""Cut a face out of a picture, with its eyes, nose and mouth where the model expects them."""
 
-from collections.abc import Sequence
+import math
 
 import cv2
 import numpy as np
-from PIL import Image
 
+from mwr.data.images import Pixels
+from mwr.data.pictures import Picture
 from mwr.method.arrays import Array
 
+# With this much blur, a warp is as sharp as the bicubic resize that a model's crops went through.
+BLUR = 0.37
 
-def align(
-    image: Image.Image, points: Array, template: Sequence[Sequence[float]], side: int
-) -> Image.Image:
-    """Turn, scale and shift the image so that the points fall as near the template as they can."""
-    # As complex numbers, that transform is a line: source = factor * target + shift.
-    source, target = points @ [1, 1j], np.array(template) @ [side, side * 1j]
-    factor, shift = np.polyfit(target, source, 1)
+
+def similarity(points: Array, targets: Array) -> tuple[complex, complex]:
+    """The turn, scale and shift that take the targets nearest to the points.
+
+    As complex numbers that is a line: point = factor * target + shift.
+    """
+    centred = targets - targets.mean()
+    factor = complex(np.vdot(centred, points) / np.vdot(centred, centred))
+    return factor, complex(points.mean() - factor * targets.mean())
+
+
+def align(picture: Picture, points: Array, targets: Array, side: int) -> Pixels:
+    """A square in which the picture's points lie at the targets. Both count pixels' centres."""
+    factor, shift = similarity(points, targets)
     corners = factor * side * np.array([0, 1, 1j, 1 + 1j]) + shift
-    # A warp does not antialias, so a large face is first reduced by a whole factor.
-    step = max(1, int(abs(factor)))
-    ends = np.array([corners.real, corners.imag])
-    left, top = np.clip(ends.min(1) - 2 * step, 0, np.array(image.size) - 1).astype(int)
-    right, bottom = np.clip(ends.max(1) + 2 * step, (left + 1, top + 1), image.size).astype(int)
-    region = image.reduce(step, (left, top, right, bottom))
+    ends, limit = np.array([corners.real, corners.imag]), np.array(picture.size)
+    # A far larger face is first reduced by a whole factor, which leaves the blur few pixels.
+    step = max(1, min(int(abs(factor) / 1.5), *picture.size))
+    start = np.clip(ends.min(1) - 4 * step, 0, limit - step).astype(int)
+    size = (np.clip(ends.max(1) + 4 * step, start + step, limit).astype(int) - start) // step
+    (left, top), (width, height) = start.tolist(), size.tolist()
+    region = picture.part((left, top, left + width * step, top + height * step), (width, height))
     factor, shift = factor / step, (shift - complex(left, top) - (step - 1) * (0.5 + 0.5j)) / step
+    if abs(factor) > 1:
+        region = cv2.GaussianBlur(region, (5, 5), BLUR * math.sqrt(abs(factor) ** 2 - 1) + 1e-6)  # type: ignore[assignment]
     matrix = np.array(
         [[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]]
     )
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    pixels = cv2.warpAffine(
-        np.asarray(region), matrix, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE
-    )
-    return Image.fromarray(pixels)
+    warped = cv2.warpAffine(region, matrix, (side, side), None, flags, cv2.BORDER_REPLICATE)
+    return np.asarray(warped, np.uint8)

@@ -6,11 +6,11 @@ The whole frame is searched now and then, and between those only the places of k
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
+from mwr.data.pictures import Picture
 from mwr.data.video import Frame
 from mwr.faces.detection import FaceFinder
-from mwr.faces.yunet import Detection, distinct
+from mwr.faces.yunet import Detection, distinct, others
 
 SEARCH_EVERY = 15
 # Frames this many seconds apart are searched each, since much can happen between them.
@@ -32,18 +32,18 @@ class Follower:
         """
         results: list[tuple[list[Detection], bool]] = []
         for frame in frames:
-            cut = self._is_cut(frame.image)
-            found = [] if cut else self._near(frame.image, self._known)
+            cut = self._is_cut(frame.picture)
+            found = [] if cut else self._near(frame.picture, self._known)
             self._unsearched += 1
             gap, self._time = frame.time - self._time, frame.time
             lost = len(found) < len(self._known)
             due = self._unsearched >= SEARCH_EVERY or (results and frame is frames[-1])
             if cut or lost or due or gap > _LONG_GAP:
-                everyone = self._finder.search(frame.image, self._turn)
+                everyone = self._finder.search(frame.picture, self._turn)
                 self._turn, self._unsearched = everyone[0].turn if everyone else self._turn, 0
                 if not cut:
-                    self._go_back(_others(everyone, found), frames, results)
-                found = everyone + _others(found, everyone)
+                    self._go_back(others(everyone, found), frames, results)
+                found = everyone + others(found, everyone)
             results.append((found, cut))
             self._known = found
         return results
@@ -55,19 +55,15 @@ class Follower:
         results: list[tuple[list[Detection], bool]],
     ) -> None:
         for frame, (found, cut) in reversed(list(zip(frames, results, strict=False))):
-            new = _others(self._near(frame.image, new), found)
+            new = others(self._near(frame.picture, new), found)
             found += new
             if cut or not new:
                 return
 
-    def _near(self, image: Image.Image, faces: list[Detection]) -> list[Detection]:
-        return distinct(each for face in faces for each in self._finder.near(image, face))
+    def _near(self, picture: Picture, faces: list[Detection]) -> list[Detection]:
+        return distinct(each for face in faces for each in self._finder.near(picture, face))
 
-    def _is_cut(self, image: Image.Image) -> bool:
+    def _is_cut(self, picture: Picture) -> bool:
         before = self._sketch
-        self._sketch = np.asarray(image.resize((32, 18), Image.Resampling.NEAREST), float)
+        self._sketch = picture.sketch().astype(float)
         return not before.size or float(np.abs(self._sketch - before).mean()) > _CUT
-
-
-def _others(some: list[Detection], known: list[Detection]) -> list[Detection]:
-    return [each for each in some if not any(map(each.is_same, known))]

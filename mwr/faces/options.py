@@ -1,9 +1,15 @@
 """What a search for faces can be told. Reading it needs no OpenCV."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from mwr.files import PathLike
 from mwr.options import Options, option
+
+YUNET = Path(__file__).with_name("yunet_n_dynamic.onnx")
+"""The network as its authors publish it."""
+DETECTOR_GRAPH = Path(__file__).with_name("detector.onnx")
+"""What `detector_graph` makes of it."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+from PIL import Image
+
 from mwr.data.labels import Sample
+from mwr.data.pictures import Photo
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import InputError
 from mwr.faces.detection import FaceFinder
@@ -20,10 +24,14 @@ def align_samples(
     """Save each image's largest face in `folder`. Images with none are named and left out."""
     folder.mkdir(parents=True)
     aligned: list[Sample] = []
+    # All of the template's square, with room for augmentation.
+    whole = structs.replace(
+        preprocessing, size=2 * preprocessing.resize, resize=2 * preprocessing.resize
+    )
     for sample in progress(samples, "aligning faces"):
-        if faces := finder.faces(sample.load(preprocessing), preprocessing):
+        if faces := finder.faces(Photo(sample.load(preprocessing)), whole):
             path = folder / f"{len(aligned)}-{sample.path.stem[:60]}.png"
-            faces[0].crop.save(path, compress_level=1)
+            Image.fromarray(faces[0].pixels).save(path, compress_level=1)
             aligned.append(replace(sample, path=path))
         else:
             log.warning("No face in row %d, %s: it is left out", sample.row, sample.name)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
+import cv2
 import numpy as np
-from PIL import Image
 
 from mwr.faces.detection import Face
 from mwr.method.arrays import Array
@@ -79,8 +79,7 @@ class Tracker:
 
 def _sighting(face: Face, time: float) -> Track:
     x, y, width, height = face.box
-    small = face.crop.resize((16, 16), Image.Resampling.BOX, reducing_gap=1)
-    pixels = np.asarray(small, float).ravel()
+    pixels = cv2.resize(face.pixels, (16, 16), interpolation=cv2.INTER_AREA).astype(float).ravel()
     centre = complex(x + width / 2, y + height / 2)
     return Track(-1, time, centre, max(width, height), _unit(pixels - pixels.mean()))
 

@@ -1,19 +1,22 @@
-"""OpenCV's YuNet face detector, and what it finds."""
+"""The YuNet face detector, and what it finds."""
 
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import math
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import repeat
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from mwr.data.images import Pixels
-from mwr.errors import InputError
+from mwr.errors import InputError, MissingExtraError, brief, first_line, require
+from mwr.faces.options import DETECTOR_GRAPH, YUNET
 from mwr.method.arrays import Array
+from mwr.onnx_runtime import cpu_session, import_onnxruntime
 
-_OVERLAP = 0.3
+_TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,89 +38,80 @@ class Detection:
         diagonal = complex(self.points[1] - self.points[0])
         return diagonal.real, diagonal.imag
 
+    @property
+    def landmarks(self) -> Array:
+        """A pixel is named by its top left corner, which is another one in a turned picture."""
+        points: Array = self.points[2:] + (0.5 + 0.5j) * (1j**self.turn - 1)
+        return points
+
     def moved(self, scale: tuple[float, float], shift: complex = 0j) -> "Detection":
         points = self.points.real * scale[0] + 1j * self.points.imag * scale[1] + shift
         return replace(self, points=points)
 
     def is_same(self, other: "Detection") -> bool:
         """A box that lies mostly inside another is the same face."""
-        corners = np.array([self.points[:2], other.points[:2]])
-        width, height = (
-            max(0, c[:, 1].min() - c[:, 0].max()) for c in (corners.real, corners.imag)
-        )
-        return bool(width * height > 0.5 * min(np.prod(self.size), np.prod(other.size)))
+        (a, b), (c, d) = self.points[:2].tolist(), other.points[:2].tolist()
+        width = min(b.real, d.real) - max(a.real, c.real)
+        height = min(b.imag, d.imag) - max(a.imag, c.imag)
+        smaller = min(math.prod(self.size), math.prod(other.size))
+        return bool(width > 0 and width * height > 0.5 * smaller)
 
 
 def distinct(found: Iterable[Detection]) -> list[Detection]:
     """The surest find of each face, the surest first."""
     kept: list[Detection] = []
     for each in sorted(found, key=lambda each: -each.score):
-        near = (o for o in kept if abs(o.centre - each.centre) < max(*o.size, *each.size))
-        if not any(map(each.is_same, near)):
+        if not any(map(each.is_same, kept)):
             kept.append(each)
     return kept
 
 
-@contextmanager
-def _no_warnings() -> Iterator[None]:
-    """OpenCV 5 warns of an argument that its own YuNet passes. 4 does not, and lacks this API."""
-    if cv2.getVersionMajor() < 5:
-        yield
-        return
-    logs = cv2.utils.logging
-    before = logs.setLogLevel(logs.LOG_LEVEL_ERROR)
-    try:
-        yield
-    finally:
-        logs.setLogLevel(before)
-
-
-def _loadable(model: bytes) -> bytes:
-    """OpenCV 4 refuses a graph whose input has named sizes, and runs one with fixed sizes at any.
-
-    So each name, which is field 2 of an ONNX dimension, becomes a number, field 1. The number is
-    padded to the name's length, so nothing else in the file moves, and no ONNX library is needed.
-    """
-    if cv2.getVersionMajor() < 5:
-        for name, size in ((b"batch", 1), (b"height", 64), (b"width", 64)):
-            number = bytes([0x08, 0x80 | size, *[0x80] * (len(name) - 1), 0])
-            model = model.replace(bytes([0x12, len(name)]) + name, number)
-    return model
+def others(some: list[Detection], known: list[Detection]) -> list[Detection]:
+    return [each for each in some if not any(map(each.is_same, known))]
 
 
 class YuNet:
-    """It keeps buffers for its largest input, and plans again whenever the input's size changes."""
+    """Any number of threads can use it at once. Each call runs on its caller's thread."""
 
-    def __init__(self, path: Path, min_score: float) -> None:
-        self._lock, model = threading.Lock(), np.frombuffer(_loadable(path.read_bytes()), np.uint8)
+    def __init__(self, path: Path) -> None:
+        if not os.path.isfile(path):
+            raise InputError(f"the detector {brief(str(path))} does not exist")
+        self._freeing = import_onnxruntime().RunOptions()
+        self._freeing.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         try:
-            with _no_warnings():
-                self._net = cv2.FaceDetectorYN.create(
-                    "onnx", model, np.empty(0, np.uint8), (32, 32), min_score, _OVERLAP
-                )
-            self._net.detect(np.zeros((32, 32, 3), np.uint8))
-        except cv2.error as error:
-            raise InputError(f"{path} is not a YuNet model that OpenCV can load") from error
+            self._session = cpu_session(_graph_of(path), threads=1, changing_shapes=True)
+            self.release_memory()
+        except MissingExtraError:
+            raise
+        except Exception as error:
+            raise InputError(f"{path} is not a YuNet model: {first_line(error)}") from error
 
-    def detect(self, pixels: Pixels, turn: int = 0, margin: int = 0) -> list[Detection]:
+    def release_memory(self) -> None:
+        """The session keeps what its largest input took. Taking that anew would double its time."""
+        nothing = {"picture": np.zeros((1, 1, 3), np.uint8), "least_score": np.ones((), np.float32)}
+        self._session.run(None, nothing, self._freeing)
+
+    def detect(
+        self, pixels: Pixels, least_score: float, turn: int = 0, margin: int = 0
+    ) -> list[Detection]:
         """Look at RGB pixels turned so, within a black margin. Points are in their own frame."""
-        turned = np.rot90(pixels, turn)
-        height, width = turned.shape[:2]
-        # Sides are multiples of 32. At 32 itself OpenCV 4 returns nonsense.
-        sides = (max(64, -(-(n + 2 * margin) // 32) * 32) for n in (height, width))
-        canvas = np.zeros((*sides, 3), np.uint8)
-        canvas[margin : margin + height, margin : margin + width] = cv2.cvtColor(
-            turned, cv2.COLOR_RGB2BGR
-        )
-        with self._lock:
-            self._net.setInputSize(canvas.shape[1::-1])
-            rows = self._net.detect(canvas)[1]
-        middle, own_middle = complex(width, height) / 2, complex(*pixels.shape[1::-1]) / 2
-        found = []
-        for row in () if rows is None else rows.astype(float):
-            points = row[0:14:2] + 1j * row[1:14:2]
-            points[1] += points[0]
-            points = (points - margin * (1 + 1j) - middle) * 1j**turn + own_middle
-            points[:2] = np.sort(points[:2].real) + 1j * np.sort(points[:2].imag)
-            found.append(Detection(points, float(row[14]), turn))
-        return found
+        turned: Array = cv2.rotate(pixels, _TURNS[turn]) if turn else pixels
+        middle = complex(*turned.shape[1::-1]) / 2 + margin * (1 + 1j)
+        if margin:
+            turned = cv2.copyMakeBorder(turned, margin, margin, margin, margin, cv2.BORDER_CONSTANT)
+        inputs = {"picture": turned, "least_score": np.array(least_score, np.float32)}
+        (rows,) = self._session.run(None, inputs)
+        points = rows[:, :14].astype(float).view(complex)
+        points = (points - middle) * 1j**turn + complex(*pixels.shape[1::-1]) / 2
+        if turn:
+            points[:, :2] = np.sort(points[:, :2].real) + 1j * np.sort(points[:, :2].imag)
+        return list(map(Detection, points, rows[:, 14].tolist(), repeat(turn)))
+
+
+def _graph_of(path: Path) -> Path | bytes:
+    if path == YUNET:
+        return DETECTOR_GRAPH
+    require("onnx", "cpu")
+    from mwr.faces.detector_graph import detector_graph
+
+    return bytes(detector_graph(path).SerializeToString())

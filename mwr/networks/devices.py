@@ -10,7 +10,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from mwr.errors import BackendError
-from mwr.runtime.machine import usable_cores
+from mwr.machine import usable_cores
 
 
 def torch_device(device: str) -> torch.device:

@@ -9,7 +9,8 @@ from mwr.bundle.graph_builder import OPSET, GraphBuilder
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import CheckpointError, first_line
 from mwr.networks.onnx_encoder import encoder_model, read_graph, shape_of
-from mwr.runtime.backends.onnxruntime.cpu import cpu_session, encode
+from mwr.onnx_runtime import cpu_session
+from mwr.runtime.backends.onnxruntime.cpu import encode
 from mwr.runtime.probe import synthetic_images
 
 

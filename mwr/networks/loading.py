@@ -12,8 +12,8 @@ from torch import Tensor
 from mwr.data.images import Pixels
 from mwr.data.labels import Sample
 from mwr.data.preprocessing import Preprocessing
+from mwr.machine import usable_cores
 from mwr.progress import progress
-from mwr.runtime.machine import usable_cores
 
 Augment = Callable[[Image.Image, int], Pixels]
 """From an image and its place among the samples to the encoder's input."""

@@ -15,7 +15,8 @@ from mwr.data.labels import Sample
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import CheckpointError, first_line
 from mwr.networks.loading import batches
-from mwr.runtime.backends.onnxruntime.cpu import cpu_session, encode
+from mwr.onnx_runtime import cpu_session
+from mwr.runtime.backends.onnxruntime.cpu import encode
 
 
 class OnnxEncoder(nn.Module):

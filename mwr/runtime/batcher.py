@@ -10,13 +10,10 @@ from typing import Any
 from mwr.data.decoding import check_size
 from mwr.data.images import ImageLike, image_size, plain_source
 from mwr.errors import ImageError, InputError, MWRError, OverloadedError
-from mwr.runtime.crops import Crop
+from mwr.runtime.crops import LARGE_PIXELS, Crop
 from mwr.runtime.options import MAX_PIXELS, MAX_QUEUE
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor
-
-# Larger pictures are decoded one at a time, on a thread of their own.
-_LARGE_PIXELS = 4_000_000
 
 
 @dataclass
@@ -55,6 +52,7 @@ class Batcher:
         self._ready: deque[_Job] = deque()
         self._ready_crops = 0
         self._small = ThreadPoolExecutor(model.threads, "mwr-decode")
+        # Large pictures wait apart, so that they hold up no small one.
         self._large = ThreadPoolExecutor(1, "mwr-decode-large")
         # A GPU runs one batch while the next is uploaded.
         count = 1 if model.setup.device == "cpu" else 2
@@ -118,7 +116,7 @@ class Batcher:
             if not job.future.cancelled():
                 width, height = image_size(job.image)
                 check_size(width, height, self._max_pixels)
-                if width * height > _LARGE_PIXELS and not large:
+                if width * height > LARGE_PIXELS and not large:
                     self._large.submit(self._prepare, job, large=True)
                     return
                 if isinstance(

@@ -1,18 +1,24 @@
 """From an input to what the encoder takes: the whole picture, or each face in it."""
 
+import math
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
-from mwr.data.images import Pixels
+from mwr.data.images import Pixels, image_size
+from mwr.data.memory import release_freed_memory
+from mwr.data.pictures import Photo
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import ImageError
 from mwr.runtime.device_frames import DeviceFrame
 
 if TYPE_CHECKING:
     from mwr.faces.detection import Face, FaceFinder
+
+LARGE_PIXELS = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,8 @@ class Cropper:
     bgr: bool = False
     prepared: bool = False
     fast_decode: bool = False
+    large: Executor | None = None
+    """The few threads that search large photos, so that few of those are in memory at once."""
 
     def __call__(self, source: Any) -> list[Crop] | ImageError:
         try:
@@ -48,6 +56,15 @@ class Cropper:
         at_least = 2 * self.preprocessing.resize if self.fast_decode and not self.finder else None
         return self.preprocessing.read(source, self.bgr, at_least)
 
+    def _faces(self, source: Any, finder: "FaceFinder", large: bool = False) -> list[Crop]:
+        photo = Photo(self.decode(source))
+        if large:
+            release_freed_memory()  # Turning a photo upright leaves a copy behind.
+        faces = finder.faces(photo, self.preprocessing)
+        if large:
+            finder.yunet.release_memory()
+        return [Crop(face.pixels, face) for face in faces]
+
     def _fits(self, array: Pixels) -> bool:
         return array.shape == (*[self.preprocessing.size] * 2, 3) and array.dtype == np.uint8
 
@@ -60,8 +77,9 @@ class Cropper:
                 raise ImageError("frames on the GPU must be RGB: swap their channels there")
             return [Crop(source)]
         if self.finder:
-            faces = self.finder.faces(self.decode(source), prepare)
-            return [Crop(prepare(face.crop), face) for face in faces]
+            if self.large and math.prod(image_size(source)) > LARGE_PIXELS:
+                return self.large.submit(self._faces, source, self.finder, True).result()
+            return self._faces(source, self.finder)
         if not self.prepared:
             return [Crop(prepare(self.decode(source)))]
         if not isinstance(source, np.ndarray):

@@ -16,6 +16,7 @@ from mwr.data.images import ImageLike, Pixels
 from mwr.data.video import check_every, shown_name
 from mwr.errors import ImageError, InputError, MWRError
 from mwr.files import PathLike
+from mwr.machine import usable_cores
 from mwr.method.arrays import Array
 from mwr.runtime.backends.choice import choose_backend
 from mwr.runtime.backends.interface import Batch
@@ -25,7 +26,6 @@ from mwr.runtime.crops import Crop, Cropper
 from mwr.runtime.device_frames import CudaArray, DeviceArray, DeviceFrame, DLPackArray
 from mwr.runtime.feature_batch import FeatureBatch, checked_features
 from mwr.runtime.inputs import Chunk, Chunker
-from mwr.runtime.machine import usable_cores
 from mwr.runtime.options import PredictorOptions
 from mwr.runtime.prediction import Prediction, PredictionColumns, concatenate
 from mwr.runtime.prefetch import prefetch
@@ -65,6 +65,7 @@ class Predictor:
         self._finder: FaceFinder | None = None
         self.threads = self.options.threads or min(16, usable_cores())
         self._decoders = ThreadPoolExecutor(self.threads, "mwr-decode")
+        self._large = ThreadPoolExecutor(max(1, self.threads // 2), "mwr-decode-large")
         self._calls = CallGuard()
 
     def predict(
@@ -183,7 +184,7 @@ class Predictor:
 
     def close(self) -> None:
         """Wait for the calls in progress, and free the device."""
-        self._calls.close(self._decoders.shutdown, self.backend.close)
+        self._calls.close(self._decoders.shutdown, self._large.shutdown, self.backend.close)
 
     def __enter__(self) -> "Predictor":
         return self
@@ -207,7 +208,14 @@ class Predictor:
     def cropper(self, faces: bool = False, bgr: bool = False, prepared: bool = False) -> Cropper:
         self._calls.check_open()
         finder = self.face_finder() if faces else None
-        return Cropper(self.manifest.preprocessing, finder, bgr, prepared, self.options.fast_decode)
+        return Cropper(
+            self.manifest.preprocessing,
+            finder,
+            bgr,
+            prepared,
+            self.options.fast_decode,
+            self._large,
+        )
 
     def rank_crops(self, groups: Sequence[list[Crop]], trace: bool) -> list[list[Prediction]]:
         with self._calls:
@@ -233,9 +241,13 @@ class Predictor:
             raise result
         return result
 
+    def _chunk_size(self, cropper: Cropper) -> int:
+        """Photos take long, so a few for each thread are enough, and the first come sooner."""
+        return min(self.max_batch, 8 * self.threads) if cropper.finder else self.max_batch
+
     def _in_flight(self, work: Callable[[Chunk], T], images: Any, cropper: Cropper) -> Iterator[T]:
         """`work` for each chunk. Several overlap, each on a thread that waits for its own."""
-        chunks = self._chunker.chunks(images, self.max_batch)
+        chunks = self._chunker.chunks(images, self._chunk_size(cropper))
         first = list(islice(chunks, 2))
         # On a CPU only decoding can overlap with the model.
         if len(first) < 2 or (cropper.prepared and self.setup.device == "cpu"):
@@ -259,14 +271,13 @@ class Predictor:
         parts: list[T] = []
         for part in self._in_flight(attempt, images, cropper):
             if isinstance(part, tuple):
-                row = len(parts) * self.max_batch + part[0]
+                row = len(parts) * self._chunk_size(cropper) + part[0]
                 raise ImageError(f"image {row} of the batch: {part[1]}") from part[1]
             parts.append(part)
         return parts
 
     def _crop(self, chunk: Chunk, cropper: Cropper) -> list[list[Crop] | ImageError]:
         quick = len(chunk) == 1 or cropper.prepared or isinstance(chunk[0], DeviceFrame)
-        quick |= bool(cropper.finder)  # One photo at a time is held at full size.
         return list((map if quick else self._decoders.map)(cropper, chunk))
 
     def _rank(self, cropper: Cropper, trace: bool, chunk: Chunk) -> list[Result]:

@@ -1,5 +1,6 @@
 """Rank a video. Decoding, finding faces and ranking overlap, and frames share a batch."""
 
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from weakref import WeakKeyDictionary
 from PIL import Image
 
 from mwr.bundle.manifest import Manifest
+from mwr.data.pictures import Picture
 from mwr.data.video import Frame, is_live, read_frames, shown_name
 from mwr.errors import ImageError
 from mwr.method.steadying import SteadyRank
@@ -36,9 +38,14 @@ class RankedFrame:
     """Its number, from 0. Frames that were skipped or dropped count too."""
     time: float
     """In seconds from the first frame."""
-    image: Image.Image
+    picture: Picture
     predictions: list[Prediction]
     """One for each face, the largest first, or one for the whole frame."""
+
+    @property
+    def image(self) -> Image.Image:
+        """The frame in RGB. It is converted when you ask for it."""
+        return self.picture.image()
 
     def __iter__(self) -> Iterator[Prediction]:
         return iter(self.predictions)
@@ -67,7 +74,7 @@ def rank_video(
                         if track:
                             each.track = track.number
                             each.track_rank = steady[track].add(each.value, frame.time)
-                    yield RankedFrame(frame.number, frame.time, frame.image, found)
+                    yield RankedFrame(frame.number, frame.time, frame.picture, found)
     except ImageError as error:
         raise ImageError(f"{shown_name(source)}: {error}") from error
 
@@ -78,7 +85,7 @@ def _groups(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
     try:
         for frame in frames:
             group.append(frame)
-            room = _MOST_PIXELS // (frame.image.width * frame.image.height)
+            room = _MOST_PIXELS // math.prod(frame.picture.size)
             if not frame.number or len(group) >= min(_MOST_FRAMES, room):
                 yield group
                 group = []
@@ -92,7 +99,7 @@ def _seen(groups: Iterable[list[Frame]], cropper: Cropper) -> Generator[list[_Se
     finder, prepare = cropper.finder, cropper.preprocessing
     if not finder:
         for group in groups:
-            yield [(frame, [Crop(prepare(frame.image))], []) for frame in group]
+            yield [(frame, [Crop(prepare(frame.picture.image()))], []) for frame in group]
         return
     from mwr.faces.following import Follower
     from mwr.faces.tracking import Tracker
@@ -101,7 +108,7 @@ def _seen(groups: Iterable[list[Frame]], cropper: Cropper) -> Generator[list[_Se
     for group in groups:
         seen: list[_Seen] = []
         for frame, (found, cut) in zip(group, follower.follow(group), strict=True):
-            faces = list(finder.aligned(frame.image, found, prepare))
-            crops = [Crop(prepare(face.crop), face) for face in faces]
+            faces = finder.aligned(frame.picture, found, prepare)
+            crops = [Crop(face.pixels, face) for face in faces]
             seen.append((frame, crops, tracker.assign(faces, frame.time, cut)))
         yield seen

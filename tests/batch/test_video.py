@@ -63,7 +63,7 @@ def test_a_drawn_video_has_the_originals_timing(bundle, clip, tmp_path, name, co
     x, y, _, height = json_lines(mwr(*command, "--format", "jsonl").stdout)[1]["box"]
     frames = list(read_frames(str(tmp_path / name)))
     assert [frame.time for frame in frames] == pytest.approx(TIMES)
-    red, green, _ = frames[1].image.getpixel((x + 1, y + height // 2))
+    red, green, _ = frames[1].picture.image().getpixel((x + 1, y + height // 2))
     assert green > red + 50
     with av.open(str(tmp_path / name)) as file:
         made = file.streams.video[0].codec_context

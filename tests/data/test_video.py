@@ -27,7 +27,7 @@ KINDS = {
 
 
 def shown(frames):
-    return [round((np.mean(frame.image) - 13.5) / 5) for frame in frames]
+    return [round((np.mean(frame.picture.image()) - 13.5) / 5) for frame in frames]
 
 
 @pytest.mark.parametrize("name", KINDS)

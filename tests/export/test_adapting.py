@@ -9,7 +9,7 @@ import mwr as package
 from mwr import Predictor
 from mwr.data.labels import read_list, write_list
 from mwr.export.fitting import Fitter
-from mwr.runtime.backends.onnxruntime.cpu import cpu_session
+from mwr.onnx_runtime import cpu_session
 from tests.examples.test_own_encoder import WITHOUT_TORCH
 from tests.support import (
     AGES,

@@ -12,7 +12,7 @@ from PIL import Image
 from mwr import Predictor
 from mwr.bundle.graph_builder import GraphBuilder, tensor
 from mwr.export.whole_graph import _walk
-from mwr.runtime.backends.onnxruntime.cpu import cpu_session
+from mwr.onnx_runtime import cpu_session
 from tests.method.test_walk import problems, tables_of, walk_through
 from tests.support import mwr, refusal
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from mwr.data.pictures import Photo
 from mwr.data.preprocessing import FACE_TEMPLATE
 from mwr.faces.alignment import align
 
@@ -13,6 +14,15 @@ def test_alignment_puts_the_landmarks_on_the_template(scale, angle):
     image, radius = Image.new("RGB", (1000, 1000)), scale // 30
     for x, y in points:
         ImageDraw.Draw(image).ellipse((x - radius, y - radius, x + radius, y + radius), "white")
-    crop = np.asarray(align(image, points, FACE_TEMPLATE, 100))[..., 0]
+    crop = np.asarray(
+        align(Photo(image), points @ [1, 1j], np.array(FACE_TEMPLATE) @ [100, 100j], 100)
+    )[..., 0]
     assert all(crop[round(100 * y), round(100 * x)] > 200 for x, y in FACE_TEMPLATE)
     assert crop.mean() < 10
+
+
+@pytest.mark.parametrize("scale", [1.9, 2.6, 3.3, 7.7])
+def test_stripes_too_fine_for_the_crop_turn_grey(scale):
+    stripes = np.indices((900, 900))[1] % 2 * 255
+    photo, targets = Photo(Image.fromarray(np.uint8(stripes)).convert("RGB")), np.array([20, 80j])
+    assert align(photo, targets * scale + 50 + 50j, targets, 100).std() < 35

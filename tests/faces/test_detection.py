@@ -1,10 +1,16 @@
+import threading
+
+import cv2
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
 from mwr import InputError, Predictor
+from mwr.data.pictures import Photo
 from mwr.faces.detection import FaceFinder
-from mwr.faces.options import FaceOptions
+from mwr.faces.detector_graph import detector_graph
+from mwr.faces.options import DETECTOR_GRAPH, YUNET, FaceOptions
 from mwr.faces.yunet import YuNet
 from tests.support import AGES, UTK, json_lines, mwr, needs_data, portrait, refusal
 
@@ -94,7 +100,7 @@ def test_a_turned_photo_has_the_upright_ones_rank_and_a_box_in_its_own_pixels(st
 
 def test_a_sure_face_gets_no_second_look(starter, monkeypatch):
     turns, detect = [], YuNet.detect
-    monkeypatch.setattr(YuNet, "detect", lambda *given: turns.append(given[2]) or detect(*given))
+    monkeypatch.setattr(YuNet, "detect", lambda *given: turns.append(given[3]) or detect(*given))
     assert starter.predict_faces(portrait())[0].score >= 0.92 and turns == [0, 0]
 
 
@@ -130,5 +136,62 @@ def test_a_thorough_search_finds_small_faces_once_also_on_a_tiles_edge(bundle):
 def test_a_tile_gives_no_face_that_its_edge_cuts():
     photo = Image.new("RGB", (1400, 200), "grey")
     photo.paste(portrait(160), (935, 0))
-    (whole,) = FaceFinder()._in_tiles(photo, photo.reduce(2), 0)
+    (whole,) = FaceFinder()._in_tiles(Photo(photo), 700, 0)
     assert whole.points[0].real < 1024 < whole.points[1].real
+
+
+def test_the_shipped_graph_is_what_the_code_makes():
+    assert onnx.load(DETECTOR_GRAPH).graph == detector_graph().graph
+
+
+def test_the_graph_finds_what_opencv_finds_with_the_same_network():
+    photo = Image.new("RGB", (448, 320), "grey")
+    for width, corner in ((256, (0, 0)), (110, (300, 10)), (40, (350, 220))):
+        photo.paste(portrait(width), corner)
+    pixels = np.asarray(photo)
+    theirs = (
+        cv2.FaceDetectorYN.create(str(YUNET), "", photo.size, 0.6)
+        if cv2.__version__ >= "5"
+        else None
+    )
+    if theirs is None:
+        pytest.skip("OpenCV 4 cannot load this file")
+    rows = theirs.detect(pixels[..., ::-1].copy())[1]
+    rows[:, 2:4] += rows[:, :2]
+    ours = [[*each.points.view(float), each.score] for each in YuNet(YUNET).detect(pixels, 0.6)]
+    assert len(ours) == 3 and np.array(ours) == pytest.approx(rows, abs=0.01)
+
+
+def test_another_yunet_file_may_name_one_size(tmp_path):
+    model = onnx.load(YUNET)
+    for dimension, size in zip(
+        model.graph.input[0].type.tensor_type.shape.dim, (1, 3, 640, 640), strict=True
+    ):
+        dimension.dim_value = size
+    onnx.save(model, tmp_path / "fixed.onnx")
+    finders = FaceFinder(), FaceFinder(FaceOptions(detector=tmp_path / "fixed.onnx"))
+    (ours,), (other,) = (each.search(Photo(portrait())) for each in finders)
+    assert other.points == pytest.approx(ours.points)
+
+
+def test_photos_are_searched_side_by_side(bundle, monkeypatch, tmp_path):
+    both, detect = threading.Barrier(2, timeout=20), YuNet.detect
+    monkeypatch.setattr(YuNet, "detect", lambda *given: (both.wait(), detect(*given))[1])
+    portrait().save(photo := tmp_path / "photo.png")
+    rows = json_lines(
+        mwr("predict", bundle, photo, photo, "--faces", "--threads", 2, "--format", "jsonl").stdout
+    )
+    assert [row["faces"] for row in rows] == [1, 1]
+
+
+@pytest.mark.parametrize("turn", [1, 2, 3])
+def test_each_face_gets_its_own_turn(starter, turn):
+    def pair(turn):
+        photo = Image.new("RGB", (640, 320), "grey")
+        photo.paste(portrait())
+        photo.paste(Image.fromarray(np.rot90(np.asarray(portrait(200)), turn)), (350, 40))
+        return sorted(starter.predict_faces(photo), key=lambda each: each.box)
+
+    upright, turned = pair(0), pair(turn)
+    assert len(turned) == 2 and turned[0].value == pytest.approx(upright[0].value, abs=0.5)
+    assert turned[1].score > 0.9 and not turned[1].unfamiliar

@@ -11,7 +11,7 @@ LOOKS = [
 
 
 def numbers(tracker, time, *places):
-    faces = [Face((x, 0, 100, 100), LOOKS[who], 1.0) for who, x in places]
+    faces = [Face((x, 0, 100, 100), 1.0, np.asarray(LOOKS[who])) for who, x in places]
     return [track.number for track in tracker.assign(faces, time)]
 
 

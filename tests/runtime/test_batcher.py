@@ -52,7 +52,7 @@ def test_large_pictures_are_decoded_one_at_a_time_and_hold_no_small_one_up(model
             go.wait(10)
         return crops(cropper, source)
 
-    monkeypatch.setattr(module, "_LARGE_PIXELS", 10_000)
+    monkeypatch.setattr(module, "LARGE_PIXELS", 10_000)
     monkeypatch.setattr(Cropper, "decode", watched)
     with Batcher(model) as batcher:
         futures = batcher.submit_all([large] * 20)

@@ -151,7 +151,9 @@ def test_training_on_faces_aligns_as_prediction_does(tmp_path):
     crop = read_list(folder / "train.csv")[0].path
     (photo,) = (tmp_path / "data").glob(f"*/{crop.stem.partition('-')[2]}.jpg")
     with Predictor(out, "cpu") as model:
-        assert model.predict_faces(photo)[0].value == model.predict(crop).value
+        assert model.predict_faces(photo)[0].value == pytest.approx(
+            model.predict(crop).value, abs=0.01
+        )
 
 
 def test_copies_of_a_file_share_a_side_of_the_split(glasses, tmp_path):

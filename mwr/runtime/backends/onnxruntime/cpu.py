@@ -1,8 +1,6 @@
 """ONNX Runtime on the CPU."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,12 +8,11 @@ import numpy as np
 from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle, head_constants
 from mwr.data.memory import release_freed_memory
-from mwr.errors import BackendError, first_line
+from mwr.machine import processor_name
 from mwr.method.arrays import Array, Arrays
+from mwr.onnx_runtime import cpu_session, import_onnxruntime
 from mwr.runtime.backends.host import HostBackend, Images
-from mwr.runtime.backends.onnxruntime.package import import_onnxruntime
 from mwr.runtime.backends.options import RuntimeOptions
-from mwr.runtime.machine import processor_name, usable_cores
 
 FASTEST = ("int8", "fp32", "fp16")
 # Larger batches are no faster on a CPU: their activations leave the cache.
@@ -34,23 +31,6 @@ def open_backend(name: str, bundle: Bundle, options: RuntimeOptions) -> "CpuBack
     backend.check_probe()
     release_freed_memory()
     return backend
-
-
-def cpu_session(model: Path | bytes, threads: int | None = None) -> Any:
-    ort = import_onnxruntime()
-    options = ort.SessionOptions()
-    options.log_severity_level = 4
-    # Its own default, one thread for each physical core, ignores a limit set on the process.
-    limited = usable_cores() < (os.cpu_count() or 1)
-    options.intra_op_num_threads = threads or (usable_cores() if limited else 0)
-    # Each session has its own threads, which must not spin on while the next session works.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Weights stay out of the arena, which rounds their size up.
-    options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
-    try:
-        return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    except Exception as error:
-        raise BackendError(f"ONNX Runtime cannot load a graph: {first_line(error)}") from error
 
 
 def encode(session: Any, images: Images, whole: bool = False) -> Array:

@@ -10,12 +10,12 @@ from typing import Any
 
 from mwr.bundle.reader import Bundle
 from mwr.errors import BackendError, first_line
+from mwr.onnx_runtime import CUDA_PROVIDER, import_cuda_build
 from mwr.runtime.backends.cuda.layer import Cuda, open_cuda
 from mwr.runtime.backends.cuda.opening import open_pipeline
 from mwr.runtime.backends.cuda.plan import Graph
 from mwr.runtime.backends.cuda.runner import Buffer
 from mwr.runtime.backends.interface import Backend
-from mwr.runtime.backends.onnxruntime.package import CUDA_PROVIDER, import_cuda_build
 from mwr.runtime.backends.options import RuntimeOptions
 
 log = logging.getLogger(__name__)

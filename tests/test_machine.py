@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from mwr.runtime import machine
+from mwr import machine
 
 PERIOD = {"cpu/cpu.cfs_period_us": "100000\n"}
 
