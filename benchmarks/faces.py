@@ -1,8 +1,8 @@
-"""Faces in photos and in video: the memory that they take, and how many are found.
+"""Faces in photos and in video: their rate, the memory that they take, and how many are found.
 
 python -m benchmarks.faces DATA [PART...]
 
-DATA holds appa-real/ and fgnet/. The parts are video, turned, small and processes.
+DATA holds appa-real/ and fgnet/. The parts are rates, video, turned, small and processes.
 """
 
 import json
@@ -15,13 +15,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import av
+import cv2
 import numpy as np
 from PIL import Image
 
 import mwr
 from mwr.bench.speed.processes import process_costs
 from mwr.data.labels import read_list
-from mwr.machine import processor_name
+from mwr.machine import processor_name, usable_cores
 
 AGES = Path(__file__).parent.parent / "models" / "ages.mwr"
 FACES = {"faces": True, "device": "cpu"}
@@ -48,6 +49,16 @@ def _write_clip(path: Path, data: Path, frames: int) -> Path:
 def _inside(row: dict[str, Any], box: Sequence[int]) -> bool:
     x, y, width, height = row.get("box", (-9, -9, 0, 0))
     return bool(0 <= x + width / 2 - box[0] <= box[2] and 0 <= y + height / 2 - box[1] <= box[3])
+
+
+def rates(data: Path, folder: Path) -> dict[str, Any]:
+    inputs = [data / "fgnet", _write_clip(folder / "clip.mp4", data, 121)]
+    options: Any = FACES | {"batch": 1, "seconds": 6, "start_up": False}
+    found = mwr.bench.bench(AGES, inputs, **options)
+    return {
+        "rows": found["faces"],
+        "versions": found["results"][0]["versions"] | {"OpenCV": cv2.__version__},
+    }
 
 
 def video(data: Path, folder: Path) -> dict[str, Any]:
@@ -105,8 +116,8 @@ def processes(data: Path, folder: Path) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (video, turned, small, processes)}
-    result: dict[str, Any] = {"hardware": processor_name()}
+    parts = {each.__name__: each for each in (rates, video, turned, small, processes)}
+    result: dict[str, Any] = {"hardware": f"{processor_name()}, {usable_cores()} cores"}
     with TemporaryDirectory() as scratch:
         for name in sys.argv[2:] or parts:
             result[name] = parts[name](Path(sys.argv[1]).absolute(), Path(scratch))

@@ -6,7 +6,10 @@ from pathlib import Path
 from benchmarks.tables import FOLDER, accuracy, speed
 
 TABLES = (
+    ("README.md", speed.rates_table),
     ("README.md", speed.headline_table),
+    ("docs/speed.md", speed.rates_table),
+    ("docs/speed.md", speed.stages_table),
     ("docs/speed.md", speed.comparison_table),
     ("docs/speed.md", speed.breakdown_table),
     ("docs/speed.md", speed.processes_table),

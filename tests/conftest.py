@@ -3,8 +3,11 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 from hypothesis import settings
+from msgspec import structs
 
 from mwr import Predictor
+from mwr.bundle.manifest import write_manifest
+from mwr.bundle.reader import Bundle
 from mwr.demo.glasses import write_glasses
 from tests.support import mwr
 
@@ -66,7 +69,15 @@ def bundle(made, trained, glasses):
     """One shared encoder, in every precision, with intervals."""
     precisions = ("--precision", "fp32", "--precision", "fp16", "--precision", "int8")
     options = (*precisions, "--intervals", glasses / "held")
-    return made("glasses.mwr", lambda out: mwr("export", trained, "--out", out, *options))
+
+    def write(out):
+        """What auto takes must not depend on how fast this machine was."""
+        mwr("export", trained, "--out", out, *options)
+        manifest = Bundle(out).manifest
+        variants = tuple(structs.replace(each, auto=True) for each in manifest.variants)
+        write_manifest(out, structs.replace(manifest, variants=variants))
+
+    return made("glasses.mwr", write)
 
 
 @pytest.fixture(scope="session")

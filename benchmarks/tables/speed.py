@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks.tables import FOLDER, markdown, result_of
 
@@ -75,6 +76,26 @@ def breakdown_table() -> str:
         for row in json.loads(path.read_text())["results"]
     ]
     return markdown(("Batch", *map(str.capitalize, parts), "Processor"), rows)
+
+
+def _whole_way() -> Iterator[tuple[str, dict[str, Any]]]:
+    names = ("Photos of about 400 x 500 pixels, one face", "A 720p clip, two faces")
+    return zip(names, result_of("faces")["rates"]["rows"], strict=True)
+
+
+def rates_table() -> str:
+    rows = [
+        [name, _fps(row["fps"]), _fps(row["baseline_fps"]), f"{row['ratio']:.1f}x"]
+        for name, row in _whole_way()
+    ]
+    return markdown(("From the file, with `ages`", "fps", "OpenCV's way", "Ratio"), rows)
+
+
+def stages_table() -> str:
+    rows = [
+        [name, *(f"{ms:.1f}" for ms in row["breakdown_ms"].values())] for name, row in _whole_way()
+    ]
+    return markdown(("Milliseconds for each picture", "Decode", "Search", "Align", "Rank"), rows)
 
 
 def processes_table() -> str:

@@ -25,6 +25,8 @@ def check_text(result: dict[str, Any]) -> str:
             precision="precision",
             agrees="agrees",
             same_ranks="same rank %",
+            same_as_exact=f"same as {result['most_exact']} %",
+            shift_from_exact="mean shift",
             fps="fps alone",
             batch="batch",
             batch_fps="fps in it",

@@ -65,6 +65,7 @@ def check(
         "numpy": np.__version__,
         "bundle": source.path.name,
         "format_version": source.manifest.format_version,
+        "most_exact": source.manifest.precisions[0],
         "images": len(images),
         "made_up_images": made_up,
         "agrees": all(row["agrees"] for row in checker.results),
@@ -128,7 +129,11 @@ class _Checker:
         for run in runs:
             wanted = {key: np.resize(expected[key], len(run)) for key in ("rank", "value")}
             found.append(compare(self.bundle.manifest, backend.variant, 0, run.as_dict(), wanted))
+        exact = self._expected(self.bundle.manifest.variants[0]).as_dict()
+        beside = compare(self.bundle.manifest, backend.variant, 1, runs[0].as_dict(), exact)
         return {
+            "same_as_exact": beside.same_percent,
+            "shift_from_exact": beside.mean_shift,
             "agrees": all(each.holds for each in found),
             "same_ranks": min(each.same_percent for each in found),
             "shift": max(each.rank_shift for each in found),

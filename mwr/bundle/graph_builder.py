@@ -1,13 +1,17 @@
 """A short way to write ONNX graphs by hand."""
 
 import copy
-from collections.abc import Mapping, Sequence
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from mwr.method.arrays import Arrays
 from mwr.version import __version__
 
 # From opset 18, ONNX Runtime's CPU provider expands an FP16 Relu and then cannot fuse it.
@@ -24,8 +28,26 @@ def element_type(dtype: Any) -> int:
     return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
+def weights_of(model: onnx.ModelProto) -> Arrays:
+    return {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The converters report much that no user can act on. The export's own check is the judge."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
 class GraphBuilder:
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix = prefix
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[onnx.TensorProto] = []
         self.opset = OPSET
@@ -47,13 +69,15 @@ class GraphBuilder:
         self.weights += model.graph.initializer
 
     def constant(self, value: Any, dtype: Any, name: str | None = None) -> str:
-        name = name or f"constant_{len(self.weights)}"
+        name = name or f"{self._prefix}constant_{len(self.weights)}"
         self.weights.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
     def op(self, kind: str, *inputs: str, name: str | None = None, **attributes: Any) -> str:
-        name = name or f"{kind.lower()}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(kind, inputs, [name], f"node_{name}", **attributes))
+        name = name or f"{self._prefix}{kind.lower()}_{len(self.nodes)}"
+        self.nodes.append(
+            helper.make_node(kind, inputs, [name], f"{self._prefix}node_{name}", **attributes)
+        )
         return name
 
     def cast(self, value: str, dtype: Any, name: str | None = None) -> str:

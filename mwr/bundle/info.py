@@ -20,6 +20,8 @@ def bundle_info(bundle: Bundle) -> dict[str, Any]:
         "encoders": len(variant.encoders),
         "references": len(bundle.arrays(variant)["ranks"]),
         "precisions": manifest.precisions,
+        "scores": {e.form: msgspec.to_builtins(e.scores) for e in manifest.variants if e.scores},
+        "passed_over": [each.form for each in manifest.variants if not each.auto],
         "interval_coverage": manifest.intervals and manifest.intervals.coverage,
         "adapted": manifest.correction is not None,
         "megabytes": sum(bundle.file(name).stat().st_size for name in manifest.checksums) / 1e6,

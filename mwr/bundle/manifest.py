@@ -14,9 +14,23 @@ from mwr.method.correction import Correction
 from mwr.method.regressors import Method
 from mwr.method.units import Units
 
-BUNDLE_FORMAT = 2
+BUNDLE_FORMAT = 3
 MANIFEST = "manifest.json"
 PRECISIONS = ("fp32", "fp16", "int8")
+
+
+class Scores(Struct, frozen=True, forbid_unknown_fields=True):
+    """How a lower precision did on labelled images, beside the most exact one."""
+
+    images: int
+    mae: float
+    exact_mae: float
+    changed: float
+    """The share of the ranks that differ."""
+    far: float
+    """The share that differ by more than `exact_mae`."""
+    speed: float | None
+    """For INT8 on a CPU: how many times faster it was, on the machine that made it."""
 
 
 class Variant(Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,6 +42,13 @@ class Variant(Struct, frozen=True, forbid_unknown_fields=True):
     encoders: tuple[str, ...]
     heads: tuple[str, ...]
     references: str
+    scores: Scores | None = None
+    auto: bool = True
+    """Whether `--precision auto` may take it."""
+
+    @property
+    def form(self) -> str:
+        return self.precision if self.device == "any" else f"{self.precision}-{self.device}"
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -76,6 +97,8 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
             for variant in self.variants
         ):
             raise ValueError("the graphs do not match the regressors")
+        if not any(each.auto and each.device != "cuda" for each in self.variants):
+            raise ValueError("it has no precision for auto to take")
         if any(name.startswith(".") or set(name) & set("/\\:") for name in self.checksums):
             raise ValueError("a file lies outside the bundle")
         if self.classes and not 0 <= lowest <= highest < len(self.classes):
@@ -94,9 +117,6 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def precisions(self) -> list[str]:
         return list(dict.fromkeys(variant.precision for variant in self.variants))
-
-    def heads_on(self, encoder: int) -> list[int]:
-        return [i for i, each in enumerate(self.method.regressors) if each.encoder == encoder]
 
 
 def is_bundle(path: Path) -> bool:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from mwr.bundle.installed import locate
-from mwr.bundle.manifest import BUNDLE_FORMAT, MANIFEST, Manifest, Variant
+from mwr.bundle.manifest import BUNDLE_FORMAT, MANIFEST, PRECISIONS, Manifest, Variant
 from mwr.bundle.older import check_format, completed
 from mwr.errors import BundleError, brief, first_line
 from mwr.files import PathLike, checksum
@@ -51,7 +51,7 @@ class Bundle:
             for wanted in fastest
             for variant in self.manifest.variants
             if variant.precision == wanted
-            and precision in ("auto", wanted)
+            and (precision == wanted or (precision == "auto" and variant.auto))
             and variant.device in ("any", device)
         ]
 
@@ -59,7 +59,11 @@ class Bundle:
         if precision not in ("auto", *self.manifest.precisions):
             raise BundleError(
                 f"{self.path} holds {' and '.join(self.manifest.precisions)} only: "
-                f"export it with --precision {precision}"
+                + (
+                    "export its run again"
+                    if PRECISIONS.index(precision) < PRECISIONS.index(self.manifest.precisions[0])
+                    else f"mwr export BUNDLE --precision {precision} --references LIST adds it"
+                )
             )
 
 

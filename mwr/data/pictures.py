@@ -36,10 +36,17 @@ class Photo:
         return self.rgb.size
 
     def part(self, region: Region, size: Size) -> Pixels:
-        step = (region[2] - region[0]) / size[0]
-        if step % 1 == 0 and step * size[1] == region[3] - region[1]:
-            return np.asarray(self.rgb.reduce(int(step), region))
-        return np.asarray(self.rgb.resize(size, Image.Resampling.BILINEAR, region, reducing_gap=1))
+        import cv2
+
+        # A linear filter antialiases only as far as a half, so a mean of whole pixels goes first.
+        step = max(1, min((region[2] - region[0]) // size[0], (region[3] - region[1]) // size[1]))
+        if (region[2] - region[0]) % step or (region[3] - region[1]) % step:
+            return np.asarray(
+                self.rgb.resize(size, Image.Resampling.BILINEAR, region, reducing_gap=1)
+            )
+        whole = region == (0, 0, *self.size) and step == 1
+        pixels = np.asarray(self.rgb if whole else self.rgb.reduce(step, region))
+        return np.asarray(cv2.resize(pixels, size), np.uint8)
 
     def sketch(self) -> Pixels:
         return np.asarray(self.rgb.resize(SKETCH, Image.Resampling.NEAREST).convert("L"))

@@ -9,7 +9,7 @@ import onnx
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from mwr.networks.tracing import quietly
+from mwr.bundle.graph_builder import quietly
 
 _NORMALISATIONS = {
     *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization"),
@@ -29,6 +29,21 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
         OnnxModel(half).prune_graph()
     OnnxModel.graph_topological_sort(half.graph)  # The converter appends its casts.
     return half
+
+
+def to_fp32(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The way back, for a bundle that holds only FP16. Its weights stay as they were rounded."""
+    model, half = copy.deepcopy(model), onnx.TensorProto.FLOAT16
+    attributes = [each for node in model.graph.node for each in node.attribute]
+    for each in (*model.graph.initializer, *(each.t for each in attributes)):
+        if each.data_type == half:
+            wide = onnx.numpy_helper.to_array(each).astype("float32")
+            each.CopyFrom(onnx.numpy_helper.from_array(wide, each.name))
+    for each in attributes:
+        if each.name == "to" and each.i == half:
+            each.i = onnx.TensorProto.FLOAT
+    del model.graph.value_info[:]
+    return model
 
 
 def _normalising(graph: onnx.GraphProto) -> list[str]:

@@ -1,13 +1,19 @@
 """An FP32 encoder graph in INT8. Its input and output keep their types."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import onnx
 from onnxruntime import quantization
 
+from mwr.bundle.graph_builder import quietly
 from mwr.data.images import Pixels
-from mwr.networks.tracing import quietly
+from mwr.errors import BundleError
+from mwr.method.arrays import Array
+
+_TYPES = quantization.QuantType
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -18,39 +24,61 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self._feeds, None)
 
 
-def write_int8(source: Path, target: Path, device: str, images: Pixels) -> None:
-    """A QDQ graph in the form that is fastest on `device`, calibrated on `images`."""
+def to_int8(
+    model: onnx.ModelProto, layers: Sequence[str], device: str, images: Pixels
+) -> onnx.ModelProto:
+    """Those layers in the form of INT8 that is fastest on `device`, calibrated on `images`."""
+    nodes = [node for node in model.graph.node if node.name in layers]
+    if not nodes:
+        raise BundleError("every layer of this encoder changes its features too much in INT8")
+    # Seven-bit weights, since a processor without VNNI saturates on eight.
+    common = {"per_channel": True, "reduce_range": device == "cpu", "weight_type": _TYPES.QInt8}
+    with TemporaryDirectory() as scratch, quietly():
+        source, target = Path(scratch, "float.onnx"), Path(scratch, "int8.onnx")
+        onnx.save(model, source)
+        if device == "cpu" and nodes[0].op_type == "MatMul":
+            # A transformer's ranges vary too much between images to be fixed ahead.
+            quantization.quantize_dynamic(
+                source, target, ["MatMul"], nodes_to_quantize=layers, **common
+            )
+        else:
+            options = common | _static(model, nodes, device)
+            quantization.quantize_static(source, target, _Calibration(images), **options)
+        narrow = onnx.load(target)
+    standard = [entry for entry in narrow.opset_import if not entry.domain]
+    del narrow.opset_import[:], narrow.metadata_props[:]
+    narrow.opset_import.extend(standard)
+    return narrow
+
+
+def _static(model: onnx.ModelProto, nodes: list[onnx.NodeProto], device: str) -> dict[str, Any]:
+    """For a graph of quantise and dequantise nodes, whose ranges are fixed."""
     # The mean of each image's range leaves rare outliers outside, and gives the rest more levels.
-    extra: dict[str, Any] = {"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.1}
-    graph = onnx.load(source).graph
-    convolved = {name for node in graph.node if node.op_type == "Conv" for name in node.output}
-    kinds = ["Conv", "MatMul"]
+    extra: dict[str, Any] = {"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05}
     if device == "cpu":
         # ONNX Runtime fuses unsigned activations, if every operator between two Convs is quantised.
-        kinds += ["Relu", "MaxPool"]
-        if any(node.op_type == "Add" and convolved & set(node.input) for node in graph.node):
-            kinds.append("Add")
+        narrow = {node.output[0] for node in nodes}
+        for node in model.graph.node:
+            if node.op_type in ("Relu", "MaxPool", "Add") and narrow.issuperset(node.input):
+                nodes = [*nodes, node]
+                narrow.add(node.output[0])
     else:
         # TensorRT takes only symmetric INT8 and float biases, and fuses what follows a Conv itself.
         extra |= {"ActivationSymmetric": True, "QuantizeBias": False}
-        extra["OpTypesToExcludeOutputQuantization"] = kinds
-    types = quantization.QuantType
-    with quietly():
-        quantization.quantize_static(
-            source,
-            target,
-            _Calibration(images),
-            quant_format=quantization.QuantFormat.QDQ,
-            op_types_to_quantize=kinds,
-            per_channel=True,
-            # Seven-bit weights, since a processor without VNNI saturates on eight.
-            reduce_range=device == "cpu",
-            activation_type=types.QUInt8 if device == "cpu" else types.QInt8,
-            weight_type=types.QInt8,
-            extra_options=extra,
-        )
-    model = onnx.load(target)
-    standard = [entry for entry in model.opset_import if not entry.domain]
-    del model.opset_import[:], model.metadata_props[:]
-    model.opset_import.extend(standard)
-    onnx.save(model, target)
+        extra["OpTypesToExcludeOutputQuantization"] = ["Conv", "MatMul"]
+    return {
+        "quant_format": quantization.QuantFormat.QDQ,
+        "op_types_to_quantize": sorted({node.op_type for node in nodes}),
+        "nodes_to_quantize": [node.name for node in nodes],
+        "activation_type": _TYPES.QUInt8 if device == "cpu" else _TYPES.QInt8,
+        "extra_options": extra,
+    }
+
+
+def add_offset(model: onnx.ModelProto, offset: Array) -> None:
+    """Rounding shifts every image's features in the same way. This shifts them back."""
+    last = next(node for node in model.graph.node if "features" in node.output)
+    last.output[0] = "shifted_features"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(offset, "features_offset"))
+    add = onnx.helper.make_node("Add", [last.output[0], "features_offset"], ["features"], "offset")
+    model.graph.node.append(add)

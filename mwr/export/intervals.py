@@ -3,19 +3,20 @@
 import logging
 import math
 from collections.abc import Sequence
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from msgspec import structs
 
-from mwr.bundle.manifest import Intervals, write_manifest
-from mwr.bundle.reader import Bundle
+from mwr.bundle.manifest import Intervals
 from mwr.data.labels import Sample
 from mwr.errors import InputError
 from mwr.method.arrays import Array
 from mwr.method.regressors import Method
 from mwr.progress import progress
 from mwr.runtime.predictor import Predictor
+
+if TYPE_CHECKING:
+    from mwr.export.draft import Draft
 
 log = logging.getLogger(__name__)
 
@@ -36,14 +37,14 @@ def check_enough(count: int, coverage: float, no_face: int = 0) -> None:
         )
 
 
-def add_intervals(folder: Path, held: Sequence[Sample], coverage: float) -> None:
-    with Predictor(folder, "cpu", precision=Bundle(folder).manifest.precisions[0]) as model:
+def add_intervals(draft: "Draft", held: Sequence[Sample], coverage: float) -> None:
+    with Predictor(draft.folder, "cpu") as model:
         paths = (sample.path for sample in progress(held, "intervals"))
         values, manifest = model.predict_batch(paths, columns=True).value, model.manifest
     truth, place = np.array([sample.label for sample in held]), manifest.units.place
     found = calibrate(manifest.method, place(values), place(truth), coverage)
     log.info("Calibrated %.0f%% intervals on %d images", 100 * coverage, len(held))
-    write_manifest(folder, structs.replace(manifest, intervals=found))
+    draft.change(intervals=found)
 
 
 def calibrate(method: Method, values: Array, truth: Array, coverage: float) -> Intervals:

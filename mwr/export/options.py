@@ -14,12 +14,16 @@ class ExportOptions(DeviceOption, BitsOption, DetectorOption):
     """What goes into a bundle."""
 
     local: PathLike | None = option(None, "The authors' file of local regressors.", "CHECKPOINT")
-    references: PathLike | None = option(None, "A run's default is its training list.", "LIST")
+    references: PathLike | None = option(
+        None,
+        "Default: a run's training list. For a bundle, images to make a precision with.",
+        "LIST",
+    )
     local_references: PathLike | None = option(None, "Others for the local stage.", "LIST")
     groups: str | None = option(None, "utk, morph, clap2015, cacd, or ranges like 21-28,24-33.")
     max_references: int | None = option(None, "Keep a seeded sample of this size.", least=2)
     precision: tuple[str, ...] = option(
-        ("fp32", "fp16"), "Repeat it for several.", choices=PRECISIONS, each=str
+        (), "Repeat it for several. Default: fp32 and fp16.", choices=PRECISIONS, each=str
     )
     intervals: PathLike | None = option(None, "Unseen images to calibrate intervals on.", "LIST")
     coverage: float = option(0.9, "The share of true ranks that the intervals should hold.")

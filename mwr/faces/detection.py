@@ -18,11 +18,12 @@ from mwr.faces.yunet import Detection, YuNet, distinct, others
 
 # YuNet sees faces of about 10 to 400 pixels, so a search looks twice: once for the small faces, and
 # once at a small copy with a margin, for those that fill the frame. Its time and its memory grow
-# with the pixels, so the first look is bounded by its area.
-FINE_PIXELS, FINE_SIDE = 1024 * 768, 2048
-COARSE_SIDE, COARSE_SHARE, COARSE_MARGIN = 128, 0.19, 16
-# A close look is at a square of twice a face's length, scaled to this side.
-_CLOSE_SIDE = 128
+# with the pixels, so the first look is bounded by its area. A small picture is reduced a little
+# too, which nearly halves the time and loses only faces of under 14 pixels.
+FINE_PIXELS, FINE_SIDE, FINE_SCALE = 1024 * 768, 2048, 0.75
+COARSE_SIDE, COARSE_SHARE, COARSE_MARGIN = 128, 0.23, 16
+# A close look is at a square of this many times a face's length, scaled to this side.
+_CLOSE_LENGTHS, _CLOSE_SIDE = 1.6, 96
 _TILE, _TILE_OVERLAP = (1024, 768), 128
 # A face on its side or its head is often found too, with at least the first score, and never with
 # the second. What lies between gets a close look in each turn.
@@ -73,8 +74,7 @@ class FaceFinder:
     def search(self, picture: Picture, turn: int = 0) -> list[Detection]:
         """Look at the whole picture, first with `turn`. The surest face comes first."""
         width, height = picture.size
-        scale = min(1, math.sqrt(FINE_PIXELS / (width * height)), FINE_SIDE / max(width, height))
-        fine = picture.part((0, 0, width, height), _scaled(picture.size, scale))
+        fine = picture.part((0, 0, width, height), _scaled(picture.size, fine_scale(width, height)))
 
         def look_at(pixels: Pixels, turn: int, margin: int = 0) -> list[Detection]:
             found = self.yunet.detect(pixels, min(self._least, _HINT), turn, margin)
@@ -124,7 +124,7 @@ class FaceFinder:
     def _close_looks(
         self, picture: Picture, face: Detection, turns: list[int]
     ) -> Iterator[list[Detection]]:
-        side = max(8, round(2 * max(face.size)))
+        side = max(8, round(_CLOSE_LENGTHS * max(face.size)))
         x, y = round(face.centre.real - side / 2), round(face.centre.imag - side / 2)
         left, right = np.clip([x, x + side], [0, 1], np.subtract(picture.size[0], [1, 0])).tolist()
         top, bottom = np.clip([y, y + side], [0, 1], np.subtract(picture.size[1], [1, 0])).tolist()
@@ -140,7 +140,7 @@ class FaceFinder:
             found = self.yunet.detect(patch[:-1, :-1], self._least, turn)
             moved = (each.moved(scale, shift) for each in found)
             # Further out, the square's edge cuts a face.
-            yield [each for each in moved if abs(each.centre - face.centre) < 0.3 * side]
+            yield [each for each in moved if abs(each.centre - face.centre) < 0.35 * side]
 
     def _in_tiles(self, picture: Picture, searched_width: int, turn: int) -> Iterator[Detection]:
         """Search at full size, and at each quarter of that which is still larger than before."""
@@ -158,6 +158,11 @@ class FaceFinder:
                     if _is_whole(each, tile, picture.size):
                         yield each
             step *= 4
+
+
+def fine_scale(width: int, height: int) -> float:
+    by_area = math.sqrt(FINE_PIXELS / (width * height))
+    return min(FINE_SCALE, by_area, FINE_SIDE / max(width, height))
 
 
 def _best(found: list[Detection]) -> float:

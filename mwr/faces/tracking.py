@@ -79,7 +79,7 @@ class Tracker:
 
 def _sighting(face: Face, time: float) -> Track:
     x, y, width, height = face.box
-    pixels = cv2.resize(face.pixels, (16, 16), interpolation=cv2.INTER_AREA).astype(float).ravel()
+    pixels = cv2.resize(cv2.resize(face.pixels, (32, 32)), (16, 16)).astype(float).ravel()
     centre = complex(x + width / 2, y + height / 2)
     return Track(-1, time, centre, max(width, height), _unit(pixels - pixels.mean()))
 

@@ -104,10 +104,13 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         ]
         return [(each[:, 0], each[:, 1]) for each in pairs]
 
+    def heads_on(self, encoder: int) -> list[int]:
+        return [i for i, each in enumerate(self.regressors) if each.encoder == encoder]
+
     def estimate(self, regressor: int, rho: Array | float, window: int | slice = ALL) -> Any:
         """The unrounded rank that rho stands for in one window, or along the last axis in all.
 
-        `mwr.networks.head_graph` has the same step for ONNX graphs.
+        `mwr.export.head_graph` has the same step for ONNX graphs.
         """
         middle, half = self.shapes[regressor]
         position = rho * half[window] + middle[window]

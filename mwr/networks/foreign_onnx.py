@@ -61,7 +61,7 @@ class ForeignOnnx:
             length.Clear()
             session = cpu_session(model.SerializeToString())
             alone = np.concatenate([encode(session, image[None]) for image in images])
-            together = encode(session, images, whole=True)
+            together = encode(session, images, len(images))
         except Exception as error:
             raise CheckpointError(self._cannot_batch(first_line(error))) from error
         if together.shape != alone.shape:

@@ -7,6 +7,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from mwr.bundle.graph_builder import weights_of
 from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle
 from mwr.errors import BundleError
@@ -110,10 +111,8 @@ def unfold_norms(encoder: nn.Module, images: Tensor) -> None:
 
 
 def _weights(graph: Path) -> dict[str, Tensor]:
-    return {
-        each.name.removeprefix("encoder."): torch.tensor(onnx.numpy_helper.to_array(each)).float()
-        for each in onnx.load(graph).graph.initializer
-    }
+    stored = weights_of(onnx.load(graph)).items()
+    return {name.removeprefix("encoder."): torch.tensor(each).float() for name, each in stored}
 
 
 def _fill(encoder: Encoder, weights: dict[str, Tensor], fold: bool) -> None:

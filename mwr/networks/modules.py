@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from mwr.data.labels import Sample
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import CheckpointError, InputError, first_line, require
+from mwr.method.arrays import Arrays
 from mwr.networks.loading import batches
 
 AUTHORS_VGG = "authors-vgg16"
@@ -174,6 +175,13 @@ class Head(nn.Module):
         """
         lower, upper, own = (features @ part.T for part in self.first.weight.chunk(3, dim=1))
         return lower + self.first.bias, upper, own
+
+    def weights(self) -> Arrays:
+        """As a bundle holds them: without the part of the first layer that reads the references."""
+        own = {"first": self.first.weight.chunk(3, dim=1)[2].T}
+        for name, layer in (("second", self.second), ("last", self.last)):
+            own |= {name: layer.weight.T, f"{name}_bias": layer.bias}
+        return {name: each.detach().cpu().numpy() for name, each in own.items()}
 
     def finish(self, first_layer: Tensor) -> Tensor:
         hidden = self.second(first_layer.relu()).relu()

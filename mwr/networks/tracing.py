@@ -1,10 +1,8 @@
 """An encoder as an ONNX graph, from uint8 images to FP32 features."""
 
 import copy
-import logging
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import onnx
@@ -12,7 +10,7 @@ import onnxscript.optimizer
 import torch
 from torch import Tensor, nn
 
-from mwr.bundle.graph_builder import BATCH, IR_VERSION, OPSET
+from mwr.bundle.graph_builder import BATCH, IR_VERSION, OPSET, quietly
 from mwr.errors import BundleError, first_line
 from mwr.networks.modules import Encoder
 from mwr.networks.onnx_encoder import OnnxEncoder
@@ -28,19 +26,6 @@ class _Contiguous(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.encoder.embed(self.encoder.normalise(images).contiguous())
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """The converters report much that no user can act on. The export's own check is the judge."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(before)
 
 
 class EncoderTracer:

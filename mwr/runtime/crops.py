@@ -62,7 +62,9 @@ class Cropper:
             release_freed_memory()  # Turning a photo upright leaves a copy behind.
         faces = finder.faces(photo, self.preprocessing)
         if large:
+            del photo
             finder.yunet.release_memory()
+            release_freed_memory()
         return [Crop(face.pixels, face) for face in faces]
 
     def _fits(self, array: Pixels) -> bool:

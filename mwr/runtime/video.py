@@ -59,7 +59,7 @@ def rank_video(
 ) -> Iterator[RankedFrame]:
     frames, live = read_frames(source, every), is_live(source)
     # From a live source only the newest frame is taken, and only when the last one is done.
-    groups = in_background(([frame] for frame in frames) if live else _groups(frames), drop=live)
+    groups = in_background(([frame] for frame in frames) if live else in_groups(frames), drop=live)
     seen = _seen(groups, cropper)
     steady: WeakKeyDictionary[Track, SteadyRank] = WeakKeyDictionary()
     try:
@@ -79,7 +79,7 @@ def rank_video(
         raise ImageError(f"{shown_name(source)}: {error}") from error
 
 
-def _groups(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
+def in_groups(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
     """The first frame goes alone, so that its result comes at once."""
     group: list[Frame] = []
     try:

@@ -9,7 +9,7 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from mwr.batch.rows import Row, error_rows, picture_rows
-from mwr.errors import ImageError, MWRError, first_line
+from mwr.errors import ImageError, MissingExtraError, MWRError, first_line
 from mwr.runtime.batcher import Batcher
 from mwr.runtime.prediction import Prediction
 from mwr.serve.metrics import Metrics
@@ -60,6 +60,8 @@ class Predicting:
         if isinstance(found, ImageError):
             self.metrics.errors.labels("image").inc()
             return error_rows(name, found)
+        if isinstance(found, MissingExtraError):
+            raise HTTPException(501, str(found))
         if isinstance(found, BaseException):
             log.error(
                 "A request failed: %s",

@@ -3,11 +3,11 @@
 import logging
 import os
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from mwr.errors import InputError, require
+from mwr.errors import InputError, MissingExtraError, require
 from mwr.files import PathLike
 from mwr.runtime.predictor import Predictor
 from mwr.serve.limits import Limits
@@ -42,7 +42,8 @@ def create_app(
     with ExitStack() as stack:
         if not isinstance(bundle, Predictor):
             bundle = stack.enter_context(Predictor(bundle, **options))
-        bundle.face_finder()
+        with suppress(MissingExtraError):  # A request for faces then gets the error.
+            bundle.face_finder()
         key = os.environ.get(API_KEY) if api_key is None else api_key
         return make_app(bundle, limits, Path(images) if images else None, key, stack)
 

@@ -38,6 +38,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         408: "The body did not arrive in time",
         413: "The body is too large",
         422: "No image can be read, or an option is wrong",
+        501: "The server cannot find faces",
         503: "The server is overloaded, or its backend has failed",
     }.items()
 }

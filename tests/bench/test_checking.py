@@ -2,7 +2,10 @@ import json
 
 import numpy as np
 import pytest
+from msgspec import structs
 
+from mwr.bundle.reader import Bundle
+from mwr.export.draft import Draft
 from tests.support import mwr, refusal
 
 QUICK = ("--seconds", 0.01, "--max-batch", 16)
@@ -18,6 +21,7 @@ def test_the_cpu_alone(bundle, glasses):
     assert [row["precision"] for row in result["results"]] == ["fp32", "fp16", "int8"]
     for row in result["results"]:
         assert (row["backend"], row["device"], row["agrees"]) == ("onnxruntime", "cpu", True)
+        assert (row["same_as_exact"] == 100) == (row["shift_from_exact"] == 0)
         assert row["fps"] > 0 and row["versions"]["onnxruntime"] and row["batches"] == [1, 8]
 
 
@@ -67,3 +71,17 @@ def test_mistakes(card, bundle, tmp_path):
     assert "no backend works here" in refusal("check", bundle, "--device", "cuda")
     assert "no image" in refusal("check", bundle, tmp_path)
     assert "seconds" in refusal("check", bundle, "--seconds", 0)
+
+
+def test_int8_is_also_shown_beside_the_most_exact(bundle, glasses, tmp_path):
+    draft = Draft.copy_of(Bundle(bundle), tmp_path)
+    exact, _, narrow, _ = draft.manifest.variants
+    arrays = Bundle(bundle).arrays(narrow)
+    np.savez(tmp_path / narrow.references, **arrays | {"ranks": 9 - arrays["ranks"]})
+    draft.keep([exact, narrow])
+    draft.put(narrow)
+    draft.change(method=structs.replace(draft.manifest.method, global_steps=1, local_steps=0))
+    first, other = checked(tmp_path, glasses / "test", "--device", "cpu")["results"]
+    assert (first["same_as_exact"], other["same_ranks"]) == (100, 100) and other[
+        "same_as_exact"
+    ] < 50

@@ -65,7 +65,7 @@ def test_a_phones_rotation_flag(tmp_path, degrees):
     upright[:16, :16] = 255
     stored = np.rot90(upright, -degrees // 90).copy()
     path = write_clip(tmp_path / "a.mov", [stored] * 2, rotation=degrees)
-    assert np.abs(np.array(next(read_frames(str(path))).image, int) - upright).mean() < 3
+    assert np.abs(np.array(next(read_frames(str(path))).picture.image(), int) - upright).mean() < 3
 
 
 def test_the_content_decides_where_the_suffix_says_nothing(tmp_path, pictures):

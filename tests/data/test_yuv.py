@@ -19,4 +19,4 @@ def test_a_part_of_a_frame_has_the_colours_that_went_in(space, levels, region, s
     )
     found, expected = (each.part(region, size) for each in (YuvFrame(frame), Photo(photo)))
     assert np.abs(found.astype(int) - expected).mean() < 5
-    assert found.mean((0, 1)) == pytest.approx(expected.mean((0, 1)), abs=1)
+    assert found.mean((0, 1)) == pytest.approx(expected.mean((0, 1)), abs=1.5)

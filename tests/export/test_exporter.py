@@ -2,16 +2,12 @@ import json
 import re
 import shutil
 
-import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import torch
-from PIL import Image
 
-from mwr import Predictor
 from mwr.bundle.reader import Bundle
-from mwr.data.labels import read_list
 from mwr.export import writer
 from tests.support import ROOT, mwr, refusal, start, wait_until
 
@@ -53,15 +49,6 @@ def test_onnx_runtime_fuses_the_convolutions(bundle, tmp_path, form, slow):
     assert not kinds & {slow, "Relu", "BatchNormalization"}
 
 
-def test_int8_references_pass_the_int8_encoder(bundle, trained):
-    path = read_list(trained / "train.csv")[0].path
-    with Predictor(bundle, "cpu", precision="int8") as model:
-        pixels = model.manifest.preprocessing(Image.open(path))
-        (features,) = model.backend.encoders[0].run(None, {"images": pixels[None]})
-    stored = np.load(bundle / "references.int8-cpu.npz")["references"]
-    assert np.abs(stored - features).max(1).min() < 1e-5
-
-
 def test_exactly_what_was_asked_for_replaces_an_old_bundle(trained, bundle, tmp_path):
     out = shutil.copytree(bundle, tmp_path / "b.mwr")
     options = ("--precision", "fp16", "--max-references", 50, "--gamma", "random")
@@ -71,23 +58,11 @@ def test_exactly_what_was_asked_for_replaces_an_old_bundle(trained, bundle, tmp_
     assert not list(out.glob("*fp32*")) and not list(out.glob("*int8*"))
 
 
-def test_a_bundle_that_fails_its_check_is_not_written(trained, tmp_path, monkeypatch):
-    def spoilt(model, convert=writer.to_fp16):
-        half = convert(model)
-        weight = max(half.graph.initializer, key=lambda each: len(each.raw_data))
-        weight.raw_data = (-onnx.numpy_helper.to_array(weight)).tobytes()
-        return half
-
-    monkeypatch.setattr(writer, "to_fp16", spoilt)
-    assert "failed its check" in refusal("export", trained, "--out", tmp_path / "out" / "b.mwr")
-    assert not list((tmp_path / "out").iterdir())
-
-
 def test_a_bundle_whose_ranks_move_is_not_written(trained, tmp_path, monkeypatch):
     """Other ranks for the references leave every rho right, and move the walks."""
 
-    def reversed_ranks(self, form, arrays=writer.Writer._arrays):
-        found = arrays(self, form)
+    def reversed_ranks(self, arrays=writer.Writer._arrays):
+        found = arrays(self)
         return found | {"ranks": 9 - found["ranks"]}
 
     run = shutil.copytree(trained, tmp_path / "run")

@@ -86,10 +86,11 @@ def starter():
 
 
 @pytest.mark.parametrize("turn", [1, 2, 3])
-def test_a_turned_photo_has_the_upright_ones_rank_and_a_box_in_its_own_pixels(starter, turn):
+def test_a_turned_photo_has_the_upright_ones_crop_and_a_box_in_its_own_pixels(starter, turn):
     pixels = np.asarray(portrait())
     (upright,), (turned,) = (starter.predict_faces(np.rot90(pixels, k)) for k in (0, turn))
-    assert turned.value == pytest.approx(upright.value, abs=1) and turned.score > 0.9
+    one, other = (starter.cropper(True)(np.rot90(pixels, k))[0].pixels for k in (0, turn))
+    assert np.abs(one.astype(int) - other).mean() < 1 and turned.score > 0.9
     x, y, width, height = upright.box
     mask = np.zeros(pixels.shape[:2])
     mask[y : y + height, x : x + width] = 1

@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from mwr.batch.sources import image_paths
 from mwr.bench.speed.measuring import LEAST_IMAGES, Baseline, Row, measure
 from mwr.bench.speed.processes import process_costs
 from mwr.bench.speed.timing import UNSTEADY, check_seconds
-from mwr.bench.speed.workload import make_workload
+from mwr.bench.speed.workload import MOST_IMAGES, make_workload
 from mwr.data.images import Pixels
+from mwr.data.video import is_live, is_stream
 from mwr.errors import BackendError, InputError, require
 from mwr.files import PathLike
 from mwr.runtime.agreement import compare
@@ -37,27 +39,38 @@ def bench(
     compile: bool = True,
     start_up: bool = True,
     faces: bool = False,
+    latency: float | None = None,
     plot: PathLike | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Measure speed and memory, on the images of `inputs` or on made-up ones.
 
+    With `faces`, photos and videos are also timed the whole way. With `latency`, in milliseconds,
+    `best` names the fastest batch size and precision whose calls keep within it.
     Returns what `mwr bench --format json` prints. Other keywords are `PredictorOptions`.
     """
     batches = [batch] if isinstance(batch, int) else batch
     _check(batches, seconds, baselines, plot)
+    if latency is not None and not latency > 0:
+        raise InputError(f"--latency is in milliseconds, and above 0, not {latency}")
     with ExitStack() as stack:
         models, loads = _open(
             stack, bundle, max(batches, default=RuntimeOptions.max_batch), options
         )
         first = models[0]
-        batches = batches or ((1, 8) if first.setup.device == "cpu" else (1, 8, first.max_batch))
+        usual = (1, 2, 4, 8, 16) if latency else (1, 8)
+        batches = batches or (*usual, *[first.max_batch] * (first.setup.device != "cpu"))
         folder = Path(stack.enter_context(TemporaryDirectory()))
-        work = make_workload(inputs, first.manifest.preprocessing, folder)
+        paths = image_paths(inputs, MOST_IMAGES)
+        videos = [path for path in paths if is_stream(path)]
+        photos = [path for path in paths if path not in videos]
+        if any(map(is_live, videos)) or (videos and not faces):
+            raise InputError("a video is timed from a file, and with --faces")
+        work = make_workload(photos, first.manifest.preprocessing, folder)
         rivals: dict[str, Baseline] = {}
         notes: dict[str, Row] = {}
         if baselines:
-            from mwr.bench.baselines import make_baselines
+            from mwr.bench.baselines.pytorch import make_baselines
 
             rivals, notes = make_baselines(first, compile)
         result: dict[str, Any] = {
@@ -66,7 +79,7 @@ def bench(
             "bundle": first.bundle.path.name,
             "references": len(first.backend.arrays["ranks"]),
             "images": len(work.files),
-            "made_up_images": not inputs,
+            "made_up_images": not photos,
             "results": [],
             "baselines": [],
         }
@@ -74,6 +87,15 @@ def bench(
             ours, theirs = measure(models, rivals, work, size, seconds)
             result["results"] += [row | load for row, load in zip(ours, loads, strict=True)]
             result["baselines"] += [notes[name] | row for name, row in theirs.items()]
+        if latency is not None:
+            result["best"] = _best(result["results"], models, latency)
+        result["faces"] = []
+        if faces and paths:
+            from mwr.bench.speed.faces import time_photos, time_video
+
+            first.max_batch = first.backend.max_batch
+            result["faces"] += [time_photos(first, photos, seconds)] if photos else []
+            result["faces"] += [time_video(first, file, seconds) for file in videos]
         budget = math.ceil(result["results"][0]["fps"] * seconds)
         result["agreement"] = _agreement(models, rivals, work.arrays[: max(LEAST_IMAGES, budget)])
         result["processes"] = []
@@ -134,6 +156,16 @@ def _open(
             except BackendError as error:
                 log.warning("Leaving out %s: %s", precision, error)
     return models, loads
+
+
+def _best(rows: list[Row], models: list[Predictor], latency: float) -> Row:
+    """Among the precisions that auto may take, unless one was asked for."""
+    sound = [m.setup.precision for m in models if m.backend.variant.auto or m is models[0]]
+    within = [row for row in rows if row["precision"] in sound and row["p99_ms"] <= latency]
+    best = max(within, key=lambda row: row["fps"], default={})
+    return {"latency_ms": latency} | {
+        k: best.get(k) for k in ("batch", "precision", "fps", "p99_ms")
+    }
 
 
 def _agreement(models: list[Predictor], rivals: dict[str, Baseline], images: Pixels) -> list[Row]:

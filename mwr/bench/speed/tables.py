@@ -22,6 +22,15 @@ def benchmark_text(result: dict[str, Any]) -> str:
     costs = {"passes": "passes", "load_seconds": "load s", "device_mb": "device MB"}
     parts = [head, table_of(rows, **which, **speeds, **ratios)]
     parts.append("For each image:\n" + table_of(ours, **which, **times, **costs))
+    if whole := [row | row["breakdown_ms"] for row in result["faces"]]:
+        columns = {"input": "input", "pictures": "pictures", "faces": "faces", "fps": "fps"}
+        columns |= {"baseline_fps": "OpenCV fps", "ratio": "x OpenCV"}
+        columns |= {name: f"{name} ms" for name in whole[0]["breakdown_ms"]}
+        parts.append("The whole way, with finding the faces:\n" + table_of(whole, **columns))
+    if best := result.get("best"):
+        found = "batch {batch} in {precision} is best: {fps:.1f} fps, and {p99_ms:.1f} ms at p99"
+        verdict = found.format(**best) if best["batch"] else "no batch size is fast enough"
+        parts.append(f"Within {best['latency_ms']:g} ms a call, {verdict}.")
     if agreement := result["agreement"]:
         names = {"name": f"beside {agreement[0]['against']}", "images": "images"}
         names |= {"same_ranks": "same rank %", "mean_shift": "mean shift"}

@@ -7,14 +7,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mwr.batch.sources import image_paths
 from mwr.data.images import Pixels, load_image
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import ImageError
-from mwr.files import PathLike
 from mwr.runtime.probe import synthetic_images
 
-_MOST, _MADE_UP = 256, 64
+MOST_IMAGES, _MADE_UP = 256, 64
 
 
 @dataclass(frozen=True)
@@ -26,11 +24,9 @@ class Workload:
         return [(call * batch + row) % len(self.files) for row in range(batch)]
 
 
-def make_workload(
-    inputs: Sequence[PathLike], preprocessing: Preprocessing, folder: Path
-) -> Workload:
+def make_workload(paths: Sequence[str], preprocessing: Preprocessing, folder: Path) -> Workload:
     """Made-up images, and those in other formats, are saved as JPEG in `folder`."""
-    sources: list[str | Image.Image] = list(image_paths(inputs, _MOST))
+    sources: list[str | Image.Image] = list(paths)
     sources = sources or list(map(Image.fromarray, synthetic_images(_MADE_UP, 256)))
     files, arrays = [], []
     # Shuffled, since a slow model meets only the first few, and names often go by rank.

@@ -79,7 +79,7 @@ class HostBackend(ABC):
 
     def _outputs(self, encoder: int, features: Array) -> Outputs:
         outputs = {FEATURES: features}
-        for index in self.manifest.heads_on(encoder):
+        for index in self.manifest.method.heads_on(encoder):
             outputs |= zip((index, NEIGHBOURS), self.run_head(index, features), strict=False)
         return outputs
 

@@ -1,14 +1,16 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from mwr.bench.baselines import make_baselines
+from mwr.bench.baselines.pytorch import make_baselines
 from mwr.bench.speed import processes
-from mwr.bench.speed.benchmark import _warnings
+from mwr.bench.speed.benchmark import _best, _warnings
 from mwr.bench.speed.tables import benchmark_text
 from mwr.bench.speed.timing import Timing
-from tests.support import mwr, prepared, refusal
+from tests.clips import write_clip
+from tests.support import mwr, portrait, prepared, refusal
 
 QUICK = ("--device", "cpu", "--seconds", 0.03, "--format", "json")
 
@@ -76,3 +78,34 @@ def test_plain_pytorch_is_in_true_fp32(model, pictures):
     )
     plain(prepared(model, pictures[:1]))
     assert seen == [False] and torch.backends.cudnn.allow_tf32
+
+
+def test_photos_and_a_video_are_timed_the_whole_way(bundle, tmp_path):
+    portrait().save(tmp_path / "photo.jpg")
+    clip = write_clip(tmp_path / "clip.mp4", [portrait(128)] * 20)
+    command = ("bench", bundle, tmp_path / "photo.jpg", clip, *QUICK, "--no-start-up", "--batch", 1)
+    result = json.loads(mwr(*command, "--faces", "--precision", "fp32").stdout)
+    found = [(row["input"], row["pictures"], row["faces"]) for row in result["faces"]]
+    assert found == [("photos", 1, 1), ("clip.mp4", 20, 20)]
+    for row in result["faces"]:
+        assert list(row["breakdown_ms"]) == ["decode", "search", "align", "rank"]
+        assert row["ratio"] == row["fps"] / row["baseline_fps"]
+    assert "x OpenCV" in benchmark_text(result) and "with --faces" in refusal(*command)
+
+
+@pytest.mark.parametrize(("latency", "best"), [(1, None), (5, 1), (20, 8), (99, 8)])
+def test_the_best_batch_within_a_latency_is_of_a_sound_precision(latency, best):
+    def model(precision, auto):
+        backend = SimpleNamespace(variant=SimpleNamespace(auto=auto))
+        return SimpleNamespace(setup=SimpleNamespace(precision=precision), backend=backend)
+
+    figures = [
+        ("fp32", 1, 250, 4),
+        ("fp32", 8, 400, 20),
+        ("fp32", 16, 390, 41),
+        ("int8", 1, 999, 1),
+    ]
+    rows = [
+        dict(zip(("precision", "batch", "fps", "p99_ms"), each, strict=True)) for each in figures
+    ]
+    assert _best(rows, [model("fp32", True), model("int8", False)], latency)["batch"] == best

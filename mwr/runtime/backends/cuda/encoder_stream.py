@@ -60,7 +60,7 @@ class EncoderStream:
     ) -> None:
         self.cuda, self.runner, self.plan, self.stream = cuda, runner, plan, cuda.stream()
         self._scratch = self._allocate((max(_ALIGNMENT, *map(runner.load, plan.graphs)),))
-        regressors = manifest.heads_on(plan.encoder)
+        regressors = manifest.method.heads_on(plan.encoder)
         # The features come first in the block of results, so every size has them at one address.
         self._widths = {FEATURES: manifest.features}
         self._widths |= {i: len(manifest.method.regressors[i].windows) for i in regressors}

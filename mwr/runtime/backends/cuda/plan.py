@@ -80,7 +80,7 @@ class EncoderPlan:
         self.heads = {
             size: {
                 index: graph("head", variant.heads[index], "features", size, manifest.features)
-                for index in manifest.heads_on(encoder)
+                for index in manifest.method.heads_on(encoder)
             }
             for size in self.sizes
         }

@@ -33,9 +33,8 @@ def open_backend(name: str, bundle: Bundle, options: RuntimeOptions) -> "CpuBack
     return backend
 
 
-def encode(session: Any, images: Images, whole: bool = False) -> Array:
-    step = len(images) if whole else _images_at_once(len(images[0]))
-    return _in_steps(session, "images", images, step, {})[0]
+def encode(session: Any, images: Images, step: int | None = None) -> Array:
+    return _in_steps(session, "images", images, step or _images_at_once(len(images[0])), {})[0]
 
 
 def _images_at_once(size: int) -> int:
@@ -75,7 +74,9 @@ class CpuBackend(HostBackend):
         release_freed_memory()
 
     def encode(self, encoder: int, images: Images) -> Array:
-        return encode(self.encoders[encoder], images, self.whole_batches)
+        # A transformer's INT8 takes its ranges from the batch, so its images must go one by one.
+        step = len(images) if self.whole_batches else 1 if self.setup.precision == "int8" else None
+        return encode(self.encoders[encoder], images, step)
 
     def run_head(self, index: int, features: Array) -> list[Array]:
         step = len(features) if self.whole_batches else _ROWS_AT_ONCE

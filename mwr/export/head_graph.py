@@ -6,29 +6,28 @@ import numpy as np
 import onnx
 
 from mwr.bundle.graph_builder import BATCH, GraphBuilder, tensor
+from mwr.method.arrays import Arrays
 from mwr.method.regressors import GLOBAL, Method
-from mwr.networks.modules import Head
 
 
 def head_graph(
-    head: Head, method: Method, index: int, references: int, dtype: Any
+    weights: Arrays, method: Method, index: int, references: int, dtype: Any
 ) -> onnx.ModelProto:
     """`dtype` is for the three layers. The search and the rank arithmetic are always FP32."""
     graph, windows = GraphBuilder(), method.regressors[index].windows
-    hidden, width = head.first.out_features, head.first.in_features // 3
+    width, hidden = weights["first"].shape
 
-    def weight(name: str, values: Any) -> str:
-        return graph.constant(values.detach().cpu().numpy(), dtype, name)
+    def weight(name: str) -> str:
+        return graph.constant(weights[name], dtype, name)
 
     def narrow(value: str) -> str:
         return value if dtype == np.float32 else graph.cast(value, dtype)
 
-    own = graph.op("MatMul", narrow("features"), weight("first", head.first.weight[:, -width:].T))
+    own = graph.op("MatMul", narrow("features"), weight("first"))
     rows = graph.op("Add", graph.reshape(own, -1, 1, hidden), narrow("window_terms"))
     rows = graph.reshape(rows, -1, hidden)
-    for name, layer in (("second", head.second), ("last", head.last)):
-        matrix, bias = weight(name, layer.weight.T), weight(f"{name}_bias", layer.bias)
-        rows = graph.op("Gemm", graph.op("Relu", rows), matrix, bias)
+    for name in ("second", "last"):
+        rows = graph.op("Gemm", graph.op("Relu", rows), weight(name), weight(f"{name}_bias"))
     rows = rows if dtype == np.float32 else graph.cast(rows, np.float32)
     rho = graph.op("Tanh", graph.reshape(rows, -1, len(windows)))
     _add_estimates(graph, method, index, rho)
