@@ -18,7 +18,7 @@ from PIL import Image
 
 import mwr
 from mwr.bench.speed.timing import one_by_one, race
-from mwr.data.images import images_under
+from mwr.data.folders import images_under
 from mwr.data.labels import Sample, read_list, write_list
 from mwr.faces.samples import align_samples
 
@@ -41,7 +41,7 @@ def gains(samples: list[Sample], features: Any, chosen: list[Any], folder: Path)
     written = 0
     for rows in chosen:
         write_list(folder / "own.csv", [samples[row] for row in rows])
-        result = mwr.export.adapt(AGES, folder / "own.csv", folder / "own.mwr", device="cpu")
+        result = mwr.export.adapt(AGES, folder / "own.csv", folder / "own.mwr", aligned=True)
         rest, written = np.setdiff1d(np.arange(len(samples)), rows), written + result.written
         for when, bundle in zip(found, (AGES, folder / "own.mwr"), strict=True):
             used = bundle if result.written else AGES
@@ -99,7 +99,7 @@ def measure(data: Path, things: Path | None, folder: Path) -> dict[str, Any]:
             "things": [part for each in pictures for part in (each, *_quarters(each))],
         }
         images = {name: [each.path for each in own] for name, own in lists.items()} | others
-        features = {name: model.embed(own) for name, own in images.items() if own}
+        features = {name: model.embed(own, aligned=True) for name, own in images.items() if own}
         unfamiliar = {
             name: {"images": len(own), "unfamiliar": 100 * statistics.fmean(marks)}
             for name, own in features.items()

@@ -17,7 +17,9 @@ from .errors import ImageError as ImageError
 from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError
 from .errors import MWRError as MWRError
+from .errors import NoFaceError as NoFaceError
 from .errors import OverloadedError as OverloadedError
+from .errors import WriteError as WriteError
 from .export.adapting import Adaptation as Adaptation
 from .export.packing import Packed as Packed
 from .method.walk import Step as Step

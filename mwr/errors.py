@@ -20,6 +20,14 @@ class ImageError(InputError):
     """One image cannot be read."""
 
 
+class NoFaceError(ImageError):
+    """A model of faces was given an image in which none is found."""
+
+
+class WriteError(MWRError, OSError):
+    """A file cannot be written, as on a full disk."""
+
+
 class CheckpointError(MWRError):
     """A checkpoint or a training run cannot be read."""
 

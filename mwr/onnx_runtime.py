@@ -1,6 +1,7 @@
 """The `onnxruntime` module. Two distributions install it, and they overwrite each other's files."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ def _reinstall(extra: str) -> str:
 
 
 def import_onnxruntime(extra: str = "cpu") -> Any:
+    if "onnxruntime" not in sys.modules:
+        os.environ.setdefault(NO_TELEMETRY, "1")
     ort = require("onnxruntime", extra)
     if not hasattr(ort, "InferenceSession"):
         advice = _reinstall("gpu" if is_installed("onnxruntime-gpu") else extra)

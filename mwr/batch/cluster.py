@@ -13,6 +13,7 @@ from mwr.batch.rows import Ranker, Row, error_rows
 from mwr.batch.sources import Item
 from mwr.bundle.manifest import MANIFEST
 from mwr.bundle.reader import Bundle
+from mwr.data.images import has_frames
 from mwr.errors import BackendError, ImageError, MWRError, require
 from mwr.files import PathLike
 from mwr.onnx_runtime import NO_TELEMETRY
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _IMAGES_IN_TASK = 64
 _DETECTOR = ".detector"
+_SEVERAL = "a video, or an image of several frames, cannot go with --ray"
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,16 @@ class RankImages:
                 (bundle / name).write_bytes(content)
             if _DETECTOR in files:
                 options["detector"] = bundle / _DETECTOR
-        self._ranker = Ranker(Predictor(bundle, **options), faces, trace)
+        model = Predictor(bundle, **options)
+        self._ranker = Ranker(model, model.finds_faces(faces), trace)
 
     def __call__(self, batch: Mapping[str, Any]) -> Any:
         images = batch[next(name for name in ("bytes", "image", "path") if name in batch)]
         errors = batch.get("read_error", [""] * len(images))
+        errors = [
+            error or _SEVERAL * has_frames(image)
+            for error, image in zip(errors, images, strict=True)
+        ]
         items = [
             Item(str(path), ImageError(error) if error else image)
             for path, image, error in zip(batch["path"], images, errors, strict=True)
@@ -97,7 +104,7 @@ def rank_on_cluster(
         if isinstance(item.image, ImageError):
             yield error_rows(item.source, item.image)
         elif item.video:
-            yield error_rows(item.source, ImageError("a video or a camera cannot go with --ray"))
+            yield error_rows(item.source, ImageError(_SEVERAL))
         else:
             paths.append(item.source)
     if not paths:
@@ -158,8 +165,8 @@ def _dataset(
             batch_size=len(paths) // tasks,
             compute=data.ActorPoolStrategy(size=workers),
             fn_constructor_kwargs={"bundle": ship(bundle, detector), **options},
-            # Workers on other machines do not inherit the command's choice.
-            runtime_env={"env_vars": {k: os.environ[k] for k in [NO_TELEMETRY] if k in os.environ}},
+            # Workers on other machines do not inherit an app's choice.
+            runtime_env={"env_vars": {NO_TELEMETRY: os.environ.get(NO_TELEMETRY, "1")}},
             **resources,
         )
     )

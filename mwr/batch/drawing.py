@@ -1,19 +1,24 @@
 """Pictures with their boxes and ranks drawn in, as a folder of images or as one video."""
 
+import io
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from mwr.data.video import VIDEO_SUFFIXES
 from mwr.errors import InputError, require
+from mwr.files import locked, scratch_folder, writing
 from mwr.runtime.prediction import Prediction
 
-_COLOUR = (0, 230, 120)
+_FAMILIAR, _UNFAMILIAR = (0, 230, 120), (255, 170, 0)
 _H264 = ("libx264", {"preset": "veryfast", "crf": "21", "bf": "0"})
 _ENCODERS = {
     **dict.fromkeys((".mp4", ".m4v", ".mov", ".mkv"), _H264),
@@ -41,82 +46,92 @@ def draw(
     for prediction in predictions:
         x, y, width, height = prediction.box or (0, 0, *image.size)
         size, text = max(12, width // 7), caption(prediction, classes)
+        colour, text = (
+            (_UNFAMILIAR, f"{text} unfamiliar") if prediction.unfamiliar else (_FAMILIAR, text)
+        )
         if prediction.box:
-            pen.rectangle((x, y, x + width, y + height), outline=_COLOUR, width=max(2, width // 60))
+            pen.rectangle((x, y, x + width, y + height), outline=colour, width=max(2, width // 60))
         font, corner = ImageFont.load_default(size), (x + 3, max(0, y - 1.25 * size))
         left, top, right, bottom = pen.textbbox(corner, text, font)
-        pen.rectangle((left - 3, top - 3, right + 3, bottom + 3), _COLOUR)
+        pen.rectangle((left - 3, top - 3, right + 3, bottom + 3), colour)
         pen.text(corner, text, "black", font)
     return image
 
 
-class DrawnFolder:
-    """A folder of drawn pictures. A name that is taken gets a number, so nothing is replaced."""
-
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
-
+class Canvas(Protocol):
     def save(self, place: dict[str, Any], image: Image.Image) -> None:
         """`place` has a row's `source`, and for a video its `frame` and `time`."""
+
+
+@dataclass
+class _Folder:
+    """A name that is taken gets a number, so nothing is replaced."""
+
+    folder: Path
+    scratch: Path
+    copies: Counter[str] = field(default_factory=Counter)
+
+    def save(self, place: dict[str, Any], image: Image.Image) -> None:
         stem = Path(place["source"]).stem[:50].replace(":", "")
         stem += f"-{place['frame']:06}" if "frame" in place else ""
-        for copy in count(1):
-            try:
-                with (self._folder / f"{stem}{f'-{copy}' * (copy > 1)}.jpg").open("xb") as file:
-                    return image.save(file, "JPEG", quality=90)
-            except FileExistsError:
-                continue
+        for copy in count(self.copies[stem] + 1):
+            if not (path := self.folder / f"{stem}{f'-{copy}' * (copy > 1)}.jpg").exists():
+                break
+        if copy > 1:
+            self.copies[stem] = copy
+        # Given a file, Pillow would not notice that only a part of it was written.
+        image.save(saved := io.BytesIO(), "JPEG", quality=90)
+        with writing(path):
+            self.scratch.write_bytes(saved.getbuffer())
+            self.scratch.replace(path)
 
-    def close(self) -> None:
-        pass
 
+class _Video:
+    """Each frame is at its own time. All have the first one's size, with bars where they must."""
 
-class DrawnVideo:
-    """One video of drawn frames, each at its own time. What was drawn stays if the job stops."""
-
-    def __init__(self, path: Path) -> None:
-        self._av, self._path = require("av", "video"), path.absolute()
+    def __init__(self, path: Path, scratch: Path) -> None:
+        self._av, self._path, self._scratch = require("av", "video"), path, scratch / path.name
         self._file: Any = None
         self._stream: Any = None
-        self._tick, self._gap = -1, 3600
+        self._tick, self._gap, self._size = -1, 3600, (0, 0)
 
     def save(self, place: dict[str, Any], image: Image.Image) -> None:
         if self._file is None:
             self._begin(image.size)
-        # Players need even sides.
-        drawn = image.crop((0, 0, *_even(image.size)))
-        frame = self._av.VideoFrame.from_image(drawn)
+        image = image if image.size == self._size else ImageOps.pad(image, self._size)
+        frame = self._av.VideoFrame.from_image(image.crop((0, 0, *_even(self._size))))
+        frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
         tick = max(self._tick + 1, round(place["time"] / _TICK))
         self._gap, self._tick = tick - self._tick if self._tick >= 0 else self._gap, tick
         frame.pts, frame.time_base = tick, _TICK
         self._write(frame)
 
     def _begin(self, size: tuple[int, int]) -> None:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
         codec, options = _ENCODERS[self._path.suffix.lower()]
         # With its index at the start, an MP4 plays while it downloads.
         index = {} if self._path.suffix.lower() in (".mkv", ".webm") else {"movflags": "faststart"}
-        self._file = self._av.open(os.fspath(self._path), "w", options=index)
+        self._file, self._size = self._av.open(os.fspath(self._scratch), "w", options=index), size
         self._stream = stream = self._file.add_stream(codec, options=options)
         (stream.width, stream.height), stream.pix_fmt = _even(size), "yuv420p"
         stream.time_base = stream.codec_context.time_base = _TICK
+        for tag in ("colorspace", "color_primaries", "color_trc", "color_range"):
+            setattr(stream.codec_context, tag, 1)  # BT.709 in each, and the limited range.
 
     def _write(self, frame: Any) -> None:
-        for packet in self._stream.encode(frame):
-            packet.duration = self._gap  # Only the last one's is kept.
-            self._file.mux(packet)
+        with writing(self._path):
+            for packet in self._stream.encode(frame):
+                packet.duration = self._gap  # Only the last one's is kept.
+                self._file.mux(packet)
 
     def close(self) -> None:
         if self._file is not None:
             self._write(None)
             self._file.close()
-
-
-Canvas = DrawnFolder | DrawnVideo
+            self._scratch.replace(self._path)
 
 
 def _even(size: tuple[int, int]) -> tuple[int, int]:
+    """Players need even sides."""
     return size[0] + size[0] % 2, size[1] + size[1] % 2
 
 
@@ -131,5 +146,14 @@ def check_video_name(path: Path) -> None:
         raise InputError(f"{path} exists: choose another --draw")
 
 
-def open_canvas(path: Path) -> Canvas:
-    return (DrawnVideo if names_video(path) else DrawnFolder)(path)
+@contextmanager
+def open_canvas(path: Path) -> Iterator[Canvas]:
+    """A drawing gets its name only once it is whole. A video is finished also if the job stops."""
+    with locked(path):
+        if names_video(path):
+            check_video_name(path)
+            with scratch_folder(path) as scratch, closing(_Video(path, scratch)) as video:
+                yield video
+        else:
+            with scratch_folder(path / "drawing") as scratch:
+                yield _Folder(path, scratch / "new")

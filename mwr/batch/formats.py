@@ -25,7 +25,7 @@ CSV_COLUMNS = [part for name in ROW_TYPES if name != "error" for part in _SPREAD
 # Programs may count on a column's place, so newer fields come after this one.
 CSV_COLUMNS.insert(CSV_COLUMNS.index("converged") + 1, "error")
 _TRACK_TYPES = {name: ROW_TYPES[name] for name in ("source", "track", "track_rank")}
-_TRACK_TYPES |= {"frames": int, "start": float, "end": float, "error": str}
+_TRACK_TYPES |= {"frames": int, "start": float, "end": float, "error": str, "unfamiliar": bool}
 """The fields of `--summary`."""
 _ROWS_IN_GROUP = 50_000
 

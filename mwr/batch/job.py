@@ -1,25 +1,31 @@
 """One job: its inputs, what ranks them, and where its rows go."""
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TextIO, cast
 
 from mwr.batch.drawing import check_video_name, names_video, open_canvas
 from mwr.batch.formats import Write, parquet_writer, text_writer
+from mwr.batch.identity import begin, check_same, identity
 from mwr.batch.options import JobOptions
 from mwr.batch.resuming import Done, read_done
 from mwr.batch.rows import Ranker, Row
-from mwr.batch.sources import expand
+from mwr.batch.sources import Item, expand, takes_jpegs_in
 from mwr.bundle.reader import Bundle
+from mwr.bundle.subject import FACES
 from mwr.data.video import is_live, is_stream
 from mwr.errors import InputError
-from mwr.files import PathLike
+from mwr.files import PathLike, locked, writing
 from mwr.progress import progress
+from mwr.runtime.crops import finds_faces
+from mwr.runtime.options import PredictorOptions
 from mwr.runtime.predictor import Predictor
 
+log = logging.getLogger(__name__)
 _SUFFIXES = {".csv": "csv", ".parquet": "parquet", ".txt": "table"}
 
 
@@ -44,49 +50,87 @@ def predict(bundle: PathLike, inputs: Sequence[PathLike], **options: Any) -> Sum
     are returned in `Summary.rows`. An input that cannot be read gets a row with `error`.
     The keywords are the `JobOptions` and the `PredictorOptions`.
     """
-    job = JobOptions.take(options)
-    out, faces, trace, summary = job.out, job.faces, job.trace, job.summary
-    path = Path(out) if out and isinstance(out, str) else None
+    if isinstance(inputs, str | os.PathLike):
+        raise InputError("inputs is a list of files, folders or patterns")
+    job, source = JobOptions.take(options), Bundle(bundle)
+    asked, manifest = PredictorOptions(**options), source.manifest
+    job = replace(job, faces=finds_faces(manifest, job.faces, asked.aligned))
+    path = Path(job.out) if job.out and isinstance(job.out, str) else None
     kind = job.format or (_SUFFIXES.get(path.suffix.lower(), "jsonl") if path else "table")
-    _check(inputs, path, kind, job)
-    drawn = Path(job.draw) if job.draw else None
-    _check_drawing(inputs, drawn, job)
-    done = read_done(path, kind, faces) if path and path.exists() else Done(kind)
-    pictures, errors, kept = done.pictures, done.errors, list[Row]()
-    unfamiliar = done.unfamiliar
     with ExitStack() as stack:
-        if job.ray:
-            from mwr.batch.cluster import rank_on_cluster
-            from mwr.batch.ray_connection import connect
-
-            manifest = Bundle(bundle).manifest
-            stack.enter_context(connect(job.ray))
-            items = done.skip(expand(inputs))
-            options |= {"faces": faces, "trace": trace}
-            results = rank_on_cluster(bundle, items, job.workers, **options)
-        else:
-            model = stack.enter_context(Predictor(bundle, **options))
-            manifest = model.manifest
-            if faces:
-                model.face_finder()
-            canvas = stack.enter_context(closing(open_canvas(drawn))) if drawn else None
-            results = Ranker(model, faces, trace, canvas, job.every)(done.skip(expand(inputs)))
-        stack.enter_context(closing(results))  # type: ignore[type-var]
+        if path:
+            stack.enter_context(locked(path))
+        _check(inputs, path, kind, job)
+        _check_drawing(inputs, path, job)
+        done, this = Done(kind), identity(source, inputs, job, asked)
+        if path and path.exists():
+            done = read_done(path, kind)
+            job = _resumed(path, done, inputs, this, job, manifest.subject == FACES)
+        results = _results(stack, bundle, done.skip(expand(inputs)), job, options)
+        kept: list[Row] = []
         write: Write = kept.extend
         if path and kind == "parquet":
-            write = stack.enter_context(parquet_writer(path, manifest, summary))
-        elif out:
-            file = stack.enter_context(_append(path, done.length)) if path else cast(TextIO, out)
-            write = text_writer(file, kind, manifest, faces, done.columns, summary)
-        if summary:
+            write = stack.enter_context(parquet_writer(path, manifest, job.summary))
+        elif job.out:
+            file = cast(TextIO, job.out)
+            if path:
+                if kind != "table" and not job.summary:
+                    begin(path, this)
+                stack.enter_context(writing(path))
+                file = stack.enter_context(_append(path, done.length))
+            write = text_writer(file, kind, manifest, job.faces, done.columns, job.summary)
+        if job.summary:
             from mwr.batch.tracks import summarising
 
             write = stack.enter_context(summarising(write))
+        pictures, errors, unfamiliar = done.pictures, done.errors, done.unfamiliar
         for rows in progress(results, "pictures") if path else results:
             write(rows)
             pictures, errors = pictures + 1, errors + ("error" in rows[0])
             unfamiliar += any(row.get("unfamiliar") for row in rows)
     return Summary(pictures, errors, kept, unfamiliar)
+
+
+def _resumed(
+    path: Path,
+    done: Done,
+    inputs: Sequence[PathLike],
+    this: dict[str, Any],
+    job: JobOptions,
+    of_faces: bool,
+) -> JobOptions:
+    if done.pictures:
+        check_same(path, this)
+        done.check_inputs(path, expand(inputs))
+    if done.faces in (None, job.faces):
+        return job
+    if done.faces or not of_faces:
+        raise InputError(f"{path} was begun with{'out' * job.faces} --faces: do the same")
+    log.warning("%s was begun on whole pictures, and goes on so. A new job would find faces", path)
+    return replace(job, faces=False)
+
+
+def _results(
+    stack: ExitStack,
+    bundle: PathLike,
+    items: Iterator[Item],
+    job: JobOptions,
+    options: dict[str, Any],
+) -> Iterator[list[Row]]:
+    if job.ray:
+        from mwr.batch.cluster import rank_on_cluster
+        from mwr.batch.ray_connection import connect
+
+        stack.enter_context(connect(job.ray))
+        options = options | {"faces": job.faces, "aligned": not job.faces, "trace": job.trace}
+        results = rank_on_cluster(bundle, items, job.workers, **options)
+    else:
+        model = stack.enter_context(Predictor(bundle, **options))
+        if job.faces:
+            model.face_finder()
+        canvas = stack.enter_context(open_canvas(Path(job.draw))) if job.draw else None
+        results = Ranker(model, job.faces, job.trace, canvas, job.every)(items)
+    return stack.enter_context(closing(results))  # type: ignore[type-var]
 
 
 def _append(path: Path, length: int) -> TextIO:
@@ -98,10 +142,8 @@ def _append(path: Path, length: int) -> TextIO:
 
 def _check(inputs: Sequence[PathLike], out: Path | None, kind: str, job: JobOptions) -> None:
     resume, trace = job.resume, job.trace
-    if isinstance(inputs, str | os.PathLike):
-        raise InputError("inputs is a list of files, folders or patterns")
     if job.summary and (not job.faces or resume or trace):
-        raise InputError("--summary needs --faces, and goes with neither --resume nor --trace")
+        raise InputError("--summary needs faces, and goes with neither --resume nor --trace")
     if not out and (resume or kind == "parquet"):
         raise InputError(f"{'--resume' if resume else 'Parquet'} needs --out FILE")
     if resume and (kind not in ("csv", "jsonl") or any(is_live(str(each)) for each in inputs)):
@@ -112,9 +154,12 @@ def _check(inputs: Sequence[PathLike], out: Path | None, kind: str, job: JobOpti
         raise InputError("a trace does not fit in CSV: use --format jsonl")
 
 
-def _check_drawing(inputs: Sequence[PathLike], draw: Path | None, job: JobOptions) -> None:
-    if draw is None:
+def _check_drawing(inputs: Sequence[PathLike], out: Path | None, job: JobOptions) -> None:
+    if not job.draw:
         return
+    draw = Path(job.draw)
+    if out and draw.resolve().is_relative_to(out.resolve()):
+        raise InputError(f"--out and --draw both name {out}: choose another for one of them")
     if job.ray:
         raise InputError("--draw works on one machine: leave out --ray")
     if names_video(draw):
@@ -126,5 +171,5 @@ def _check_drawing(inputs: Sequence[PathLike], draw: Path | None, job: JobOption
         check_video_name(draw)
         return
     for each in inputs:
-        if os.path.isdir(each) and draw.resolve().is_relative_to(Path(each).resolve()):
+        if takes_jpegs_in(os.fspath(each), draw):
             raise InputError(f"the drawings would become inputs: put --draw outside {each}")

@@ -11,7 +11,7 @@ from mwr.options import Options, option
 class JobOptions(Options):
     """What `predict` gives, and where."""
 
-    faces: bool = option(False, "Find, align and rank every face.")
+    faces: bool = option(False, "Find and rank every face, as a model of faces does anyway.")
     trace: bool = option(False, "Show each step of the walk.")
     every: int = option(1, "Rank one frame of a video in this many.", "N", least=1)
     summary: bool = option(False, "Give a row for each track of a face in a video.")

@@ -1,6 +1,5 @@
 """Join a Ray cluster, or start one that keeps to this machine."""
 
-import ipaddress
 import logging
 import os
 import socket
@@ -9,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
 from mwr.errors import BackendError, first_line, require
-
-log = logging.getLogger(__name__)
 
 # Despite its name, a 0 here binds a cluster to loopback on any system. Ray reads it on import.
 _MULTI_NODE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
@@ -56,14 +53,13 @@ def _local_environment(dead_end: socket.socket) -> dict[str, str]:
 
 def _start(address: str) -> None:
     ray, local = require("ray", "ray"), address == "local"
+    if local and ray._private.ray_constants.ENABLE_RAY_CLUSTER:
+        raise BackendError(
+            "Ray was imported already, so its local cluster would be open to the network: "
+            f"set {_MULTI_NODE}=0 before that import, or call ray.init() yourself"
+        )
     options = {"include_dashboard": False} if local else {}
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise BackendError(f"no Ray cluster at {address}: {first_line(error)}") from error
-    if local and not ipaddress.ip_address(ray.util.get_node_ip_address()).is_loopback:
-        log.warning(
-            "The local Ray cluster can be reached from the network, since Ray was already "
-            "imported: set %s=0 before that import",
-            _MULTI_NODE,
-        )

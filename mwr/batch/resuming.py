@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from typing import BinaryIO
 from mwr.batch.formats import CSV_COLUMNS, stored_source
 from mwr.batch.rows import Row
 from mwr.batch.sources import Item
-from mwr.errors import InputError
+from mwr.errors import InputError, brief
 
 # Those of the first release. A job goes on with the columns that it began with.
 _FIRST_COLUMNS = CSV_COLUMNS[: CSV_COLUMNS.index("error") + 1]
@@ -28,6 +29,8 @@ class Done:
     pictures: int = 0
     errors: int = 0
     unfamiliar: int = 0
+    faces: bool | None = None
+    """Whether its rows are of faces, once it has one that is no error."""
     columns: tuple[str, ...] = ()
     """Those of the file's header, once it has a whole picture."""
     length: int = 0
@@ -43,6 +46,19 @@ class Done:
         self.inputs[source] += frame is None
         self.pictures += 1
 
+    def check_inputs(self, path: Path, items: Iterable[Item]) -> None:
+        """Under another spelling a file would get a second row. One that is gone is no fault."""
+        lacking = set(self.inputs)
+        for item in items:
+            lacking.discard(stored_source(item.source, self.kind))
+            if not lacking:
+                return
+        if lost := lacking if lacking == set(self.inputs) else set(filter(os.path.exists, lacking)):
+            raise InputError(
+                f"{path} was begun with {brief(min(lost))}, which these inputs do not name: "
+                "spell them as that command did, or choose another --out"
+            )
+
     def skip(self, items: Iterable[Item]) -> Iterator[Item]:
         left, video = self.inputs.copy(), self.video
         for item in items:
@@ -56,7 +72,7 @@ class Done:
                 yield item
 
 
-def read_done(path: Path, kind: str, faces: bool) -> Done:
+def read_done(path: Path, kind: str) -> Done:
     done = Done(kind)
     with path.open("rb") as file:
         try:
@@ -66,8 +82,7 @@ def read_done(path: Path, kind: str, faces: bool) -> Done:
             for row in _rows(file, kind):
                 if "error" not in row and "rank" not in row and "faces" not in row:
                     raise ValueError("no result")
-                if "error" not in row and ("faces" in row) != faces:
-                    raise InputError(f"{path} was begun with{'out' * faces} --faces: do the same")
+                done.faces = done.faces if "error" in row else "faces" in row
                 unfamiliar |= str(row.get("unfamiliar")) == "True"
                 if int(row.get("face", 0)) + 1 >= int(row.get("faces", 0)):
                     done.add(row["source"], int(row["frame"]) if "frame" in row else None)
@@ -77,8 +92,6 @@ def read_done(path: Path, kind: str, faces: bool) -> Done:
             if done.length and kind == "csv":
                 file.seek(0)
                 done.columns = tuple(file.readline().decode().strip().split(","))
-        except InputError:
-            raise
         except (ValueError, KeyError, TypeError, csv.Error) as error:
             raise InputError(
                 f"{path} does not hold {kind} results of mwr predict: choose another --out"

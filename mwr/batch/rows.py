@@ -8,6 +8,7 @@ from typing import Any, get_type_hints
 from mwr.batch.drawing import Canvas, draw
 from mwr.batch.sources import Item
 from mwr.errors import ImageError
+from mwr.runtime.crops import Cropper
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor, Result
 
@@ -32,6 +33,7 @@ def picture_rows(place: Row, found: Sequence[Prediction], faces: bool) -> list[R
 class Ranker:
     model: Predictor
     faces: bool = False
+    """Whether it finds them. A model of faces must be told so too."""
     trace: bool = False
     canvas: Canvas | None = None
     every: int = 1
@@ -47,8 +49,12 @@ class Ranker:
             else:
                 named, read = tee(some)
                 images: Any = (each.image for each in read)
-                results = self.model.rank_each(images, self.model.cropper(self.faces), self.trace)
+                results = self.model.rank_each(images, self._cropper, self.trace)
                 yield from map(self._rows, named, results)
+
+    @property
+    def _cropper(self) -> Cropper:
+        return self.model.cropper(self.faces, aligned=not self.faces)
 
     def _rows(self, item: Item, result: Result) -> list[Row]:
         if isinstance(result, ImageError):
@@ -62,7 +68,7 @@ class Ranker:
             image = self.model.manifest.preprocessing.read(item.image)
         except ImageError as error:
             return error_rows(item.source, error)
-        (found,) = self.model.rank_each([image], self.model.cropper(self.faces), self.trace)
+        (found,) = self.model.rank_each([image], self._cropper, self.trace)
         if self.canvas and isinstance(found, list):
             self.canvas.save({"source": item.source}, draw(image, found))
         return self._rows(item, found)

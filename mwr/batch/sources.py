@@ -4,16 +4,22 @@ import glob
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mwr.bundle.manifest import Manifest
-from mwr.data.images import SUFFIXES, ImageLike, Pixels, images_under
+from mwr.bundle.subject import FACES
+from mwr.data.folders import SUFFIXES, images_among, images_under
+from mwr.data.images import ImageLike, Pixels
 from mwr.data.video import VIDEO_SUFFIXES, is_address, is_stream, shown_name
 from mwr.errors import ImageError, InputError
 from mwr.files import PathLike
+from mwr.runtime.crops import Cropper
 from mwr.runtime.probe import synthetic_images
 
 
@@ -45,14 +51,37 @@ def expand(inputs: Iterable[PathLike]) -> Iterator[Item]:
 def _paths(name: str) -> Iterator[str]:
     if os.path.isdir(name):
         yield from map(str, images_under(Path(name)))
-    elif os.path.lexists(name) or glob.escape(name) == name or is_address(name):
+    elif not _is_pattern(name):
         yield name
     else:
-        for match in sorted(glob.iglob(name, recursive=True)):
-            if os.path.isdir(match) and "**" not in name:
+        matches = sorted(glob.iglob(name, recursive=True))
+        # A pattern with ** matches the files in its folders itself.
+        folders = {match for match in matches if os.path.isdir(match)}
+        files = (match for match in matches if match not in folders)
+        wanted = set(images_among(files, name, (*SUFFIXES, *VIDEO_SUFFIXES)))
+        for match in matches:
+            if match in wanted or (match in folders and "**" not in name):
                 yield from _paths(match)
-            elif Path(match).suffix.lower() in (*SUFFIXES, *VIDEO_SUFFIXES):
-                yield match
+
+
+def takes_jpegs_in(name: str, folder: Path) -> bool:
+    """Whether an input could come to name a new JPEG in that folder."""
+    if os.path.isdir(name):
+        return folder.resolve().is_relative_to(Path(name).resolve())
+    suffix = os.path.splitext(name)[1]
+    if not _is_pattern(name) or not fnmatch(".jpg", suffix or "*"):
+        return False
+    wanted, parts = Path(name).resolve().parts, folder.resolve().parts
+    for pattern, part in zip(wanted, parts, strict=False):
+        if pattern == "**":
+            return True
+        if pattern != part and not fnmatch(part, pattern):
+            return False
+    return len([each for each in wanted[len(parts) :] if each != "**"]) <= 1
+
+
+def _is_pattern(name: str) -> bool:
+    return not (os.path.lexists(name) or glob.escape(name) == name or is_address(name))
 
 
 def image_paths(inputs: Iterable[PathLike], most: int) -> list[str]:
@@ -68,12 +97,19 @@ def image_paths(inputs: Iterable[PathLike], most: int) -> list[str]:
 def prepared_images(
     inputs: Iterable[PathLike], manifest: Manifest, least: int, most: int
 ) -> tuple[Pixels, int]:
-    """Those images as the encoder's input, and how many were made up to reach `least`."""
-    images, prepare = [], manifest.preprocessing
-    for path in image_paths(inputs, most):
-        try:
-            images.append(prepare(prepare.read(path)))
-        except ImageError as error:
-            raise ImageError(f"{path}: {error}") from error
-    made_up = synthetic_images(max(1, least), prepare.size)[len(images) : least]
+    """Those images as the encoder's input, and how many were made up to reach `least`.
+
+    A model of faces gets the largest face. Runs can be compared on an image with none too.
+    """
+    whole = cropper = Cropper(manifest.preprocessing)
+    if (paths := image_paths(inputs, most)) and manifest.subject == FACES:
+        from mwr.faces.detection import FaceFinder
+
+        cropper = Cropper(manifest.preprocessing, cache(FaceFinder), keep_crops=True)
+    images: list[Any] = []
+    for path in paths:
+        if isinstance(crops := cropper(path) or whole(path), ImageError):
+            raise ImageError(f"{path}: {crops}")
+        images.append(crops[0].pixels)
+    made_up = synthetic_images(max(1, least), manifest.preprocessing.size)[len(images) : least]
     return np.stack([*images, *made_up]), len(made_up)

@@ -1,5 +1,6 @@
 """`--summary`: one row for each track, in place of one for each face in each frame."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -25,6 +26,7 @@ class _Tracks:
     def __init__(self) -> None:
         self._open: dict[int, Row] = {}
         self._last: Row = {}
+        self._unfamiliar: Counter[int] = Counter()
 
     def add(self, rows: Sequence[Row]) -> list[Row]:
         """Take one picture's rows. Returns those that are now complete."""
@@ -44,12 +46,16 @@ class _Tracks:
             track = self._open.setdefault(row["track"], start | {"start": row["time"], "frames": 0})
             track |= {"track_rank": row["track_rank"], "end": row["time"]}
             track["frames"] += 1
+            self._unfamiliar[row["track"]] += row["unfamiliar"]
+            track["unfamiliar"] = 2 * self._unfamiliar[row["track"]] >= track["frames"]
         if is_live(first["source"]):
             # It may never end, so its rows cannot wait for that.
             gone = [n for n, each in self._open.items() if first["time"] - each["end"] > PATIENCE]
             done += map(self._open.pop, gone)
+            for number in gone:
+                del self._unfamiliar[number]
         return done
 
     def finish(self) -> list[Row]:
-        done, self._open = list(self._open.values()), {}
+        done, self._open, self._unfamiliar = list(self._open.values()), {}, Counter()
         return done

@@ -21,6 +21,15 @@ _FLOOR = 1e-4
 _PRODUCT_SIZE = 1 << 18
 
 
+def doubtful_faces(familiarity: Array, scores: Array) -> Array:
+    """Which are unfamiliar. The less sure the detector is of a face, the more familiar it must be.
+
+    A dog or a monkey often passes each of the two tests alone, but narrowly.
+    """
+    doubtful: Array = familiarity < np.interp(scores, (0.7, 0.88, 0.89), (0.8, 0.1, UNFAMILIAR))
+    return doubtful
+
+
 def familiarity_arrays(references: Array, count: int, validation: Array | None = None) -> Arrays:
     """What a bundle stores: the whitening, and the distances of ordinary images, in rising order.
 

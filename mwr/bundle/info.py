@@ -13,7 +13,10 @@ def bundle_info(bundle: Bundle) -> dict[str, Any]:
     method, variant = manifest.method, manifest.variants[0]
     return {
         "format_version": manifest.format_version,
-        "ranks": tuple(map(manifest.units.rank, method.ranks)),
+        "subject": manifest.subject,
+        "label": manifest.label,
+        "unit": manifest.unit,
+        "ranks": manifest.span,
         "classes": manifest.classes,
         "groups": [tuple(map(manifest.units.rank, each.group)) for each in method.regressors[1:]],
         "windows": sum(len(regressor.windows) for regressor in method.regressors),

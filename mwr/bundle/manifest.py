@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
@@ -12,7 +12,7 @@ from mwr.files import write_json
 from mwr.method.arrays import Array
 from mwr.method.correction import Correction
 from mwr.method.regressors import Method
-from mwr.method.units import Units
+from mwr.method.units import Rank, Units
 
 BUNDLE_FORMAT = 3
 MANIFEST = "manifest.json"
@@ -84,6 +84,10 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
     checksums: dict[str, str]
     units: Units = Units()
     correction: Correction | None = None
+    subject: Literal["faces", "pictures"] | None = None
+    """None for an older bundle, which finds faces only when it is told to."""
+    label: str | None = None
+    unit: str | None = None
 
     def __post_init__(self) -> None:
         lowest, highest = self.method.ranks
@@ -113,6 +117,11 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
             or not all(map(math.isfinite, self.correction.values + self.correction.weights))
         ):
             raise ValueError("the correction does not match the ranks and the features")
+
+    @property
+    def span(self) -> tuple[Rank, ...]:
+        """The least and the greatest rank, in the user's unit."""
+        return tuple(map(self.units.rank, self.method.ranks))
 
     @property
     def precisions(self) -> list[str]:

@@ -17,8 +17,10 @@ def check_format(manifest: Manifest) -> None:
         manifest.units or manifest.correction or manifest.method.average_circles
     ):
         raise ValueError("units, a correction and averaged circles need format 2")
-    if manifest.format_version < 3 and not all(each.auto for each in manifest.variants):
-        raise ValueError("a precision that auto passes over needs format 3")
+    if manifest.format_version < 3 and (
+        manifest.subject or not all(each.auto for each in manifest.variants)
+    ):
+        raise ValueError("a subject, and a precision that auto passes over, need format 3")
 
 
 def completed(arrays: Arrays, manifest: Manifest) -> Arrays:

@@ -15,7 +15,6 @@ import click
 
 from mwr.data.text import printable
 from mwr.errors import MWRError, without_long_words
-from mwr.onnx_runtime import NO_TELEMETRY
 from mwr.progress import show_progress
 from mwr.version import __version__
 
@@ -66,7 +65,6 @@ def main(ctx: click.Context, verbose: bool) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Or Python's last garbage collections take a tenth of a short command's time.
     atexit.register(gc.freeze)
-    os.environ.setdefault(NO_TELEMETRY, "1")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     if threading.current_thread() is threading.main_thread():
         # As an exception, so that half-written folders are removed.

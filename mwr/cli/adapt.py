@@ -7,6 +7,7 @@ from mwr.cli import options as shared
 from mwr.cli.options import flags
 from mwr.data.labels import ListOptions
 from mwr.data.text import table
+from mwr.export.options import ExportOptions
 from mwr.runtime.options import PredictorOptions
 from mwr.train.settings import Settings
 
@@ -28,7 +29,8 @@ def _as_text(found: dict[str, Any]) -> str:
 @click.argument("labels", metavar="LIST")
 @click.option("--out", required=True, metavar="BUNDLE", help="The adapted bundle's folder.")
 @flags(ListOptions, without="classes")
-@click.option("--faces", is_flag=True, help="Use each image's largest face.")
+@click.option("--faces", is_flag=True, help="Use each image's largest face, with any model.")
+@flags(ExportOptions, only="overwrite")
 @flags(Settings, only="split_by")
 @click.option("--coverage", type=float, help="Of the intervals. Default: the bundle's, or 0.9.")
 @shared.table_or_json
@@ -39,6 +41,6 @@ def command(bundle: str, labels: str, out: str, kind: str, **values: Any) -> Non
 
     result = adapt(bundle, labels, out, **values)
     shared.show(asdict(result), kind, _as_text)
-    shared.warn_of_unfamiliar(result.unfamiliar, result.images, values["faces"])
+    shared.warn_of_unfamiliar(result.unfamiliar, result.images, bundle, values["faces"])
     if result.written:
         click.echo(f"Wrote {click.format_filename(out)}", err=True)

@@ -19,7 +19,7 @@ from mwr.runtime.options import PredictorOptions
 @click.option("--baselines", is_flag=True, help="Also run plain and tuned PyTorch.")
 @click.option("--compile/--no-compile", default=True, help="torch.compile for tuned on a CPU.")
 @click.option("--start-up/--no-start-up", default=True, help="Time whole mwr predict processes.")
-@click.option("--faces", is_flag=True, help="Also time photos and videos the whole way.")
+@click.option("--faces", is_flag=True, help="Also time finding the faces, with any model.")
 @click.option("--latency", type=float, metavar="MS", help="Name the best batch size within it.")
 @click.option("--plot", metavar="FILE", help="Draw the speeds.")
 @table_or_json

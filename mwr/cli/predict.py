@@ -21,6 +21,8 @@ def command(bundle: str, inputs: tuple[str, ...], out: str | None, **values: Any
         # The same bytes as in a file, whatever the system's encoding and line ends.
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     summary = predict(bundle, inputs, out=out or sys.stdout, **values)
-    warn_of_unfamiliar(summary.unfamiliar, summary.pictures - summary.errors, values["faces"])
+    warn_of_unfamiliar(
+        summary.unfamiliar, summary.pictures - summary.errors, bundle, values["faces"]
+    )
     if summary.errors:
         raise click.ClickException(f"{summary.errors} of {summary.pictures} inputs failed")

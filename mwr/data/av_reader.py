@@ -41,10 +41,7 @@ def read_with_av(name: str, every: int, live: bool) -> Iterator[tuple[int, float
             reading = _Reading(container, stream)
             from mwr.data.frames import Presenter
 
-            present = Presenter(stream)
-            for number, (seconds, frame) in enumerate(reading.frames()):
-                if number % every == 0:
-                    yield number, seconds, present(frame)
+            yield from Presenter(stream).show(reading.frames(), every)
             reading.check(live)
     except av.FFmpegError as error:
         # Its own text has the address, which can hold a password.

@@ -1,16 +1,31 @@
 """From the bytes of an image file to its pixels."""
 
 import io
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO
 
-from PIL import Image, ImageChops, ImageOps
+from PIL import ExifTags, Image, ImageChops, UnidentifiedImageError
 
-from mwr.data.depth import narrowed
+from mwr.data.colours import FLOATS
+from mwr.data.depth import FLOAT, SAMPLE_FORMAT, narrowed
 from mwr.errors import ImageError, require
 
 MAX_PIXELS = 250_000_000
 # Not all that Pillow knows: some of its readers hand the file to another program.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF")
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "JPEG2000")
+# The further pictures of an MPO or a HEIC are other views of the first, such as its depth.
+_WITH_FRAMES = ("GIF", "PNG", "WEBP", "TIFF")
+_SUBFILE_TYPE, _REDUCED_OR_MASK = 254, 0b101
+_UPRIGHT = {
+    "2": Image.Transpose.FLIP_LEFT_RIGHT,
+    "3": Image.Transpose.ROTATE_180,
+    "4": Image.Transpose.FLIP_TOP_BOTTOM,
+    "5": Image.Transpose.TRANSPOSE,
+    "6": Image.Transpose.ROTATE_270,
+    "7": Image.Transpose.TRANSVERSE,
+    "8": Image.Transpose.ROTATE_90,
+}
 _JPEG_END = b"\xff\xd9"
 # Bytes that are no picture, with each of the markers at which a JPEG's data can start afresh.
 _FILLER = b"".join(b"\xa5\x5a" * 8 + bytes([0xFF, marker]) for marker in range(0xD0, 0xD8)) * 2
@@ -34,9 +49,34 @@ def open_image(file: IO[bytes]) -> Image.Image:
         raise ImageError("the file is empty")
     if (boxed := boxed_format(start)) == "HEIF":
         require("pillow_heif", "heic").register_heif_opener()
-    image = Image.open(file, formats=(boxed,) if boxed else _FORMATS)
+    try:
+        image = Image.open(file, formats=(boxed,) if boxed else _FORMATS)
+    except UnidentifiedImageError as error:
+        raise ImageError(_why_unknown(file)) from error
     check_size(*image.size)
     return image
+
+
+def _why_unknown(file: IO[bytes]) -> str:
+    import puremagic
+    from PIL.TiffImagePlugin import ImageFileDirectory_v2
+
+    file.seek(0)
+    start, kinds = file.read(4096), ("image/", "video/", "application/pdf", "application/dicom")
+    with suppress(Exception):  # Each raises its own types on what it does not know.
+        found = next(e for e in puremagic.magic_string(start) if e.mime_type.startswith(kinds))
+        if found.mime_type == "image/tiff":
+            tags = ImageFileDirectory_v2(start[:8])
+            file.seek(tags.next)
+            tags.load(file)
+            if FLOAT in tags.get(SAMPLE_FORMAT, ()):
+                return FLOATS
+            if ExifTags.Base.ImageWidth in tags:
+                return "this kind of TIFF cannot be read: save it as PNG"
+        if Image.registered_extensions().get(found.extension) in (*_FORMATS, "AVIF"):
+            return "the start of the image is cut or damaged"
+        return f"its format, {found.name}, cannot be read as an image: save it as PNG or JPEG"
+    return "not an image in a format that can be read"
 
 
 def decode(file: IO[bytes], at_least: int | None, bits: int | None) -> Image.Image:
@@ -47,9 +87,30 @@ def decode(file: IO[bytes], at_least: int | None, bits: int | None) -> Image.Ima
         if image.format not in ("JPEG", "MPO") or not (whole := _without_end(file, at_least)):
             raise
         image = whole
-    image = narrowed(image, file, bits)
-    ImageOps.exif_transpose(image, in_place=True)
-    return image
+    return upright(narrowed(image, file, bits))
+
+
+def seek_frames(image: Image.Image) -> Iterator[None]:
+    """Move to each frame of an animation, or each page of a TIFF that is not a thumbnail."""
+    yield
+    with suppress(EOFError):
+        while image.format in _WITH_FRAMES:
+            image.seek(image.tell() + 1)
+            if not getattr(image, "tag_v2", {}).get(_SUBFILE_TYPE, 0) & _REDUCED_OR_MASK:
+                check_size(*image.size)
+                yield
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """Turned as its EXIF says. Pillow's own function fails on a mistake in any other tag."""
+    turn = None
+    with suppress(Exception):
+        turn = _UPRIGHT.get(str(image.getexif().get(ExifTags.Base.Orientation)))
+    if turn is None:
+        return image
+    turned = image.transpose(turn)
+    turned.info = {k: image.info[k] for k in ("icc_profile", "transparency") if k in image.info}
+    return turned
 
 
 def _load(image: Image.Image, at_least: int | None) -> Image.Image:

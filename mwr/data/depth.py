@@ -14,6 +14,8 @@ from mwr.options import Options, option
 # An image that needs no more bits than this is at most a quarter as bright as it could be.
 _NEARLY_BLACK = 14
 _BITS_PER_SAMPLE, _MAX_SAMPLE_VALUE, _SIGNED_MAX_SAMPLE_VALUE = 258, 281, 341
+_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
+SAMPLE_FORMAT, _SIGNED, FLOAT = 339, 2, 3
 _PNG_DEPTH_AT = 24
 
 
@@ -46,14 +48,33 @@ def eight_bits(pixels: NDArray[Any], given: int | None, stated: int | None = Non
     return narrow
 
 
+def grey_in_eight_bits(
+    pixels: NDArray[Any], given: int | None, stated: int | None = None
+) -> NDArray[Any]:
+    """Of any integer type. Which part of a wider range shows the picture, only its maker knows."""
+    least, most = int(pixels.min()), int(pixels.max())
+    if least < 0 or most > 65535:
+        raise ImageError(
+            f"the image has signed or 32-bit values, from {least} to {most}: "
+            "save the range that you look at with 8 or 16 bits, from 0"
+        )
+    return eight_bits(pixels.astype(np.uint16), given, stated)
+
+
 def narrowed(image: Image.Image, file: IO[bytes], given: int | None) -> Image.Image:
     """A decoded image in 8 bits, by what its file says. Most need no change."""
     depth, stated = _depth(image, file)
-    if depth <= 8 or image.mode == "F":
+    tags = getattr(image, "tag_v2", {})
+    signed = _SIGNED in tags.get(SAMPLE_FORMAT, ())
+    if image.mode == "F" or (depth <= 8 and not signed):
         return image
-    if image.mode.startswith("I"):
-        pixels = np.asarray(image).clip(0, 65535).astype(np.uint16)
-        result = Image.fromarray(eight_bits(pixels, given, stated))
+    if image.mode.startswith("I") or signed:
+        pixels = np.asarray(image).view(np.int8) if depth == 8 else np.asarray(image)
+        if signed and pixels.max() >> (depth - 2):
+            stated = stated or depth - 1  # It reaches the top of a range that has one bit less.
+        pixels = grey_in_eight_bits(pixels, given, stated)
+        # Pillow inverts only 8 bits itself.
+        result = Image.fromarray(~pixels if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else pixels)
         result.info = {key: value for key, value in image.info.items() if key != "transparency"}
         return result
     # Pillow has dropped the low byte of each colour. That is right only if all 16 bits count.

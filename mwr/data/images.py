@@ -4,17 +4,18 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
+from mwr.data.colours import as_srgb
 from mwr.data.decoding import MAX_PIXELS as MAX_PIXELS
-from mwr.data.decoding import check_size, decode, open_image
-from mwr.data.depth import BitsOption, eight_bits
+from mwr.data.decoding import check_size, decode, open_image, seek_frames, upright
+from mwr.data.depth import BitsOption, eight_bits, narrowed
 from mwr.errors import ImageError, MissingExtraError, first_line
 
 Pixels = NDArray[np.uint8]
@@ -23,12 +24,6 @@ ImageLike = (
 )
 """A path, a `data:` URI, a file's bytes, an open binary file, a PIL image, an array or a tensor."""
 
-SUFFIXES = frozenset(
-    (
-        *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
-        *(".ppm", ".pgm", ".heic", ".heif", ".avif", ".avifs"),
-    )
-)
 _DATA_URI = re.compile(r"data:[\w/+.;=-]*,", re.IGNORECASE)
 _BASE64 = re.compile(r"[\w+/=\s-]{256,}")
 
@@ -36,24 +31,42 @@ _BASE64 = re.compile(r"[\w+/=\s-]{256,}")
 def load_image(
     source: ImageLike, bgr: bool = False, at_least: int | None = None, bits: int | None = None
 ) -> Image.Image:
-    """Read an image as a `Predictor` does: upright 8-bit RGB, with transparency over white.
+    """Read an image as a `Predictor` does: upright 8-bit sRGB, with transparency over white.
 
     `bgr` is the channel order of an array. With `at_least`, a large JPEG is decoded at a half,
     a quarter or an eighth of its size, as long as its sides keep that many pixels. `bits` is how
-    many bits count in a 16-bit image that does not say.
+    many bits count in a 16-bit image that does not say. Of several frames it reads the first.
     """
     BitsOption(bits=bits)
     source = plain_source(source)
     if isinstance(source, np.ndarray):
-        return _as_rgb(_from_array(source, bgr, bits))
+        return as_srgb(_from_array(source, bgr, bits))
     with _causes():
         if isinstance(source, Image.Image):
             check_size(*source.size)
-            upright = source.getexif().get(ExifTags.Base.Orientation, 1) == 1
             source.load()
-            return _as_rgb(source if upright else ImageOps.exif_transpose(source), bits)
+            return as_srgb(upright(source), bits)
         with _opened(source) as file:
-            return _as_rgb(decode(file, at_least, bits))
+            return as_srgb(decode(file, at_least, bits))
+
+
+def has_frames(source: ImageLike) -> bool:
+    """Whether it is an animation, or a TIFF of several pages. An unreadable file is neither."""
+    with suppress(ImageError), _causes(), _opened(source) as file:
+        image = open_image(file)
+        return getattr(image, "is_animated", False) and len([*islice(seek_frames(image), 2)]) > 1
+    return False
+
+
+def load_frames(source: ImageLike, bits: int | None) -> Iterator[tuple[Image.Image, float | None]]:
+    """Each frame as `load_image` reads it, with its seconds. A page has none."""
+    with _causes(), _opened(source) as file:
+        image = open_image(file)
+        for _ in seek_frames(image):
+            image.load()
+            # Browsers show a frame that states no time for a tenth of a second.
+            seconds = None if image.format == "TIFF" else (image.info.get("duration") or 100) / 1000
+            yield as_srgb(upright(narrowed(image, file, bits))).copy(), seconds
 
 
 def image_size(source: ImageLike) -> tuple[int, int]:
@@ -121,8 +134,6 @@ def _causes() -> Iterator[None]:
         raise
     except MissingExtraError as error:
         raise ImageError(f"this is a HEIC image, and {error}") from error
-    except UnidentifiedImageError as error:
-        raise ImageError("not an image in a known format, or its start is damaged") from error
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ImageError(f"the image is past the limit of {MAX_PIXELS:,} pixels") from error
     except Exception as error:  # Pillow's readers raise many types on a damaged file.
@@ -151,27 +162,3 @@ def _from_array(array: NDArray[Any], bgr: bool, bits: int | None) -> Image.Image
         blue, green, red, *others = image.split()
         image = Image.merge(image.mode, (red, green, blue, *others))
     return image
-
-
-def _as_rgb(image: Image.Image, bits: int | None = None) -> Image.Image:
-    if image.mode == "F":
-        raise ImageError("the image has floating-point pixels: save it with 8 or 16 bits")
-    if image.mode.startswith("I"):
-        # Pillow's convert() clips 16-bit grey at 255 and leaves it white.
-        image = _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16), False, bits)
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def images_under(folder: Path) -> Iterator[Path]:
-    """The images at any depth, in name order, without hidden files and folders."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    for root, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            if not name.startswith(".") and os.path.splitext(name)[1].lower() in SUFFIXES:
-                yield Path(root, name)

@@ -2,28 +2,27 @@
 
 import csv
 import math
-import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from mwr.data.images import Pixels, images_under
+from mwr.data.images import Pixels
+from mwr.data.list_rows import RANK_COLUMNS, file_rows, folder_rows
+from mwr.data.locating import Locator
 from mwr.data.numbers import decimal_mark, number_text, parse_number
 from mwr.data.preprocessing import Preprocessing
-from mwr.data.sheets import column_key, read_table
+from mwr.data.sheets import column_key
 from mwr.errors import ImageError, InputError
-from mwr.files import PathLike
+from mwr.files import PathLike, digest
 from mwr.method.units import Rank, Units
 from mwr.options import Options, option
 from mwr.progress import progress
 
-_FILE_COLUMNS = ("filename", "file", "filepath", "path", "image", "imagepath", "imagename", "img")
-_RANK_COLUMNS = ("age", "rank", "label", "grade", "class")
 _PROBLEMS_SHOWN = 5
 
 
@@ -34,7 +33,9 @@ class ListOptions(Options):
     images: PathLike | None = option(
         None, "The folder that the list's names start from. Default: the list's own.", "DIR"
     )
-    file_column: str | None = option(None, "The column of file names, if not a usual one.", "NAME")
+    file_column: str | None = option(
+        None, "The column of file names, if not a usual one: its name, or its number.", "NAME"
+    )
     rank_column: str | None = option(None, "The column of ranks, likewise.", "NAME")
     where: tuple[str, ...] = option((), "Keep these rows; != drops them.", "COLUMN=A,B", each=str)
     classes: tuple[str, ...] = option(
@@ -54,6 +55,13 @@ class Sample:
     exact: Rank | None = None
     source: int = 0
     """Which of several lists it comes from, counted from 0."""
+    original: tuple[str, str] | None = None
+    """For an aligned face: the `origin` of its photo."""
+
+    @property
+    def origin(self) -> tuple[str, str]:
+        """The name and the digest of the user's own file."""
+        return self.original or (self.name, digest(self.path))
 
     @property
     def label(self) -> Rank:
@@ -81,21 +89,25 @@ def read_list(source: PathLike, options: ListOptions | None = None) -> list[Samp
     if len({name.casefold() for name in options.classes}) < len(options.classes):
         raise InputError(f"a class is named twice in {', '.join(options.classes)}")
     if source.is_dir():
-        root, rows = source, _folder_rows(source, options)
+        locator, rows = Locator(source), list(folder_rows(source, bool(options.classes)))
     else:
-        root, rows = Path(options.images or source.parent), _file_rows(source, options)
-    samples, problems, listed = [], [], list(rows)
-    mark = decimal_mark([rank for _, _, rank, _ in listed])
-    for number, name, rank, fields in listed:
+        locator = Locator(Path(options.images or source.parent))
+        rows = list(file_rows(source, options.file_column, options.rank_column))
+    samples, faults, mark = [], [], decimal_mark([row.rank for row in rows])
+    for at, (number, name, rank, fields, _) in enumerate(rows):
         if not all(_meets(fields, condition) for condition in options.where):
             continue
         try:
             value = _parse_rank(rank, options.classes, mark)
-            path, relative = _locate(name, fields.get("database", ""), root)
+            path, relative = locator.find(at, name, fields.get("database", ""))
             exact = None if isinstance(value, int) else value
             samples.append(Sample(path, math.floor(value + 0.5), number, relative, fields, exact))
         except InputError as error:
-            problems.append(f"row {number}: {error}")
+            faults.append((at, str(error)))
+    problems = [
+        f"{rows[at].sheet} row {rows[at].number}: {fault}".lstrip()
+        for at, fault in sorted([*faults, *locator.doubts()])
+    ]
     if problems:
         more = len(problems) - _PROBLEMS_SHOWN
         lines = problems[:_PROBLEMS_SHOWN] + ([f"and {more} more rows"] if more > 0 else [])
@@ -111,12 +123,34 @@ def read_lists(sources: Sequence[PathLike], options: ListOptions) -> list[Sample
     return [replace(sample, source=index) for index, each in enumerate(lists) for sample in each]
 
 
+def label_name(sample: Sample, options: ListOptions) -> str:
+    """What the list calls its ranks, if that says what they are."""
+    name = options.rank_column or next((key for key in RANK_COLUMNS if key in sample.fields), "")
+    return "" if name.isdecimal() or name.casefold() in ("rank", "label", "class") else name
+
+
 def write_list(path: Path, samples: Sequence[Sample]) -> None:
-    """Samples of several lists get a third column, `list`."""
-    width = 2 + any(sample.source for sample in samples)
-    rows = [(each.path.as_posix(), number_text(each.label), each.source) for each in samples]
+    """A further column says which list each comes from, or which photo, only where that applies."""
+    columns: dict[str, list[object]] = {
+        "filename": [each.path.as_posix() for each in samples],
+        "rank": [number_text(each.label) for each in samples],
+    }
+    if any(each.source for each in samples):
+        columns["list"] = [each.source for each in samples]
+    if any(each.original for each in samples):
+        columns["original"] = [" ".join(each.origin[::-1]) for each in samples]
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(row[:width] for row in [("filename", "rank", "list"), *rows])
+        csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
+
+
+def read_written(path: Path) -> list[Sample]:
+    """What `write_list` was given."""
+    samples = []
+    for each in read_list(path):
+        code, _, name = each.fields.get("original", "").partition(" ")
+        original = (name, code) if code else None
+        samples.append(replace(each, source=int(each.fields.get("list", 0)), original=original))
+    return samples
 
 
 def prepared(samples: Sequence[Sample], preprocessing: Preprocessing) -> Pixels:
@@ -132,62 +166,6 @@ def on_grid(samples: Sequence[Sample], units: Units) -> list[Sample]:
     if not units:
         return list(samples)
     return [replace(each, rank=units.nearest(each.label), exact=each.label) for each in samples]
-
-
-_Row = tuple[int, str, str, dict[str, str]]
-
-
-def _file_rows(source: Path, options: ListOptions) -> Iterator[_Row]:
-    files = [column_key(options.file_column)] if options.file_column else _FILE_COLUMNS
-    ranks = [column_key(options.rank_column)] if options.rank_column else _RANK_COLUMNS
-
-    def fit(cells: list[str]) -> int:
-        keys = {column_key(cell) for cell in cells}
-        return sum(not keys.isdisjoint(wanted) for wanted in (files, ranks))
-
-    header, rows = read_table(source, fit)
-    file_at = _find_column(source, header, files, "file")
-    rank_at = _find_column(source, header, ranks, "rank")
-    keys = [column_key(cell) for cell in header]
-    for number, cells in rows:
-        if any(cells[len(keys) :]):
-            raise InputError(
-                f"{source}, row {number}: {len(cells)} values under {len(keys)} columns; "
-                "quote any value that holds the delimiter"
-            )
-        cells += [""] * (len(keys) - len(cells))
-        yield number, cells[file_at], cells[rank_at], dict(zip(keys, cells, strict=False))
-
-
-def _find_column(source: Path, header: list[str], wanted: Sequence[str], what: str) -> int:
-    found = [index for index, cell in enumerate(header) if column_key(cell) in wanted]
-    if len(found) > 1:
-        names = " and ".join(f"'{header[index]}'" for index in found)
-        raise InputError(
-            f"{source}: the {what} column is ambiguous, the header has {names}. "
-            f"Choose with --{what}-column, or rename one"
-        )
-    if not found:
-        raise InputError(
-            f"{source} has no {what} column ({', '.join(wanted)}) in its header "
-            f"{', '.join(header)[:200]!r}. Name it with --{what}-column"
-        )
-    return found[0]
-
-
-def _folder_rows(source: Path, options: ListOptions) -> Iterator[_Row]:
-    number = 0
-    for folder in sorted(source.iterdir()):
-        if not folder.is_dir() or folder.name.startswith((".", "__")):
-            continue
-        rank = folder.name
-        if not options.classes and (one := re.fullmatch(r"(?:\D*[^\d-]-?)?(\d+)\D*", rank)):
-            rank = one[1]  # 1930s, grade_3
-        for path in images_under(folder):
-            number += 1
-            yield number, path.relative_to(source).as_posix(), rank, {"folder": folder.name}
-    if not number:
-        raise InputError(f"{source} needs a subfolder of images for each rank, and has none")
 
 
 def _cell(fields: Mapping[str, str], column: str) -> str:
@@ -228,22 +206,3 @@ def _parse_rank(text: str, classes: Sequence[str], mark: str | None) -> Rank:
             "if the ranks are names, give their order with --classes"
         )
     return number
-
-
-def _locate(name: str, database: str, root: Path) -> tuple[Path, str]:
-    if not name:
-        raise InputError("the file name is blank")
-    given = PurePosixPath(name.replace("\\", "/"))
-    if given.is_absolute() or PureWindowsPath(name).drive:
-        # The list may come from another machine: look for the longest tail of the path.
-        places = [
-            Path(given),
-            *(root.joinpath(*given.parts[k:]) for k in range(1, len(given.parts))),
-        ]
-        relative = given.name
-    else:
-        places, relative = [root / database / given, root / given, root / name], str(given)
-    for place in places:
-        if os.path.isfile(place):
-            return place, relative.encode(errors="backslashreplace").decode()
-    raise InputError(f"the image '{name[:200]}' is not under {root}; set the folder with --images")

@@ -1,4 +1,4 @@
-"""The table inside a delimited text file or a workbook."""
+"""The table inside a delimited text file, or the tables of a workbook."""
 
 import csv
 import io
@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from mwr.errors import InputError, first_line
 
@@ -15,26 +16,35 @@ _ROWS_ABOVE_HEADER = 100
 Rows = Iterator[tuple[int, list[str]]]
 
 
+class Table(NamedTuple):
+    sheet: str
+    """Empty for a text file."""
+    header: list[str]
+    rows: Rows
+    """Those that are not empty, each with its number."""
+
+
 def column_key(name: str) -> str:
     """A column's name without its case, spacing and separators."""
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def read_table(path: Path, fit: Callable[[list[str]], int]) -> tuple[list[str], Rows]:
-    """The header, and the numbered rows below it that are not empty.
+def read_tables(path: Path, fit: Callable[[list[str]], int]) -> list[Table]:
+    """A header is the first of the rows that `fit` scores highest, with any delimiter.
 
-    The header is the first of the rows that `fit` scores highest, on any sheet or delimiter.
+    Each sheet that has as good a header as any other gives a table.
     """
     if path.stat().st_size > MAX_LIST_BYTES:
         raise InputError(f"{path} is past the limit of {MAX_LIST_BYTES >> 20} MB for a list")
-    best: tuple[int, list[str], Rows] = (-1, [], iter(()))
-    for reading in _readings(path):
+    best: dict[str, tuple[int, Table]] = {}
+    for sheet, reading in _readings(path):
         for number, cells in _top(reading):
-            if any(cells) and (score := fit(cells)) > best[0]:
-                best = (score, cells, _below(reading, number, path))
-    if not best[1]:
+            if any(cells) and (score := fit(cells)) > best.get(sheet, (-1,))[0]:
+                best[sheet] = score, Table(sheet, cells, _below(reading, number, path))
+    if not best:
         raise InputError(f"{path} is empty")
-    return best[1:]
+    highest = max(score for score, _ in best.values())
+    return [table for score, table in best.values() if score == highest]
 
 
 def _top(reading: Callable[[], Rows]) -> Rows:
@@ -54,16 +64,16 @@ def _below(reading: Callable[[], Rows], header: int, path: Path) -> Rows:
         raise InputError(f"{path}, row {number + 1}: {error}; look for a stray quote") from error
 
 
-def _readings(path: Path) -> list[Callable[[], Rows]]:
+def _readings(path: Path) -> list[tuple[str, Callable[[], Rows]]]:
     data = path.read_bytes()
     if data.startswith(b"PK\x03\x04"):
-        return [_sheet_reading(rows) for rows in _sheets(data, path)]
+        return [(name, _sheet_reading(rows)) for name, rows in _sheets(data, path).items()]
     from charset_normalizer import from_bytes
 
     text = from_bytes(data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None or "\0" in str(text):
         raise InputError(f"{path} is not a label list: save it as UTF-8 CSV or as .xlsx")
-    return [_text_reading(str(text), delimiter) for delimiter in ",;\t| "]
+    return [("", _text_reading(str(text), delimiter)) for delimiter in ",;\t| "]
 
 
 def _text_reading(text: str, delimiter: str) -> Callable[[], Rows]:
@@ -71,8 +81,10 @@ def _text_reading(text: str, delimiter: str) -> Callable[[], Rows]:
         reader = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=False
         )
+        first = 1
         for cells in reader:
-            yield reader.line_num, [cell.strip() for cell in cells]
+            yield first, [cell.strip() for cell in cells]
+            first = reader.line_num + 1
 
     return rows
 
@@ -81,13 +93,13 @@ def _sheet_reading(rows: list[tuple[object, ...]]) -> Callable[[], Rows]:
     return lambda: enumerate((["" if c is None else str(c).strip() for c in r] for r in rows), 1)
 
 
-def _sheets(data: bytes, path: Path) -> list[list[tuple[object, ...]]]:
+def _sheets(data: bytes, path: Path) -> dict[str, list[tuple[object, ...]]]:
     import openpyxl
 
     try:
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # Some writers record a wrong extent, which would drop rows.
-        return [list(sheet.values) for sheet in book.worksheets]
+        return {sheet.title: list(sheet.values) for sheet in book.worksheets}
     except Exception as error:
         raise InputError(f"{path} is not a readable .xlsx file: {first_line(error)}") from error

@@ -1,4 +1,4 @@
-"""The frames of a video file or of a live source."""
+"""The frames of a video file, a live source, an animation or a TIFF of several pages."""
 
 import os
 import re
@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
-from itertools import count
+from itertools import count, islice
 
 from PIL import Image
 
 from mwr.data.av_reader import holds_video, read_with_av
 from mwr.data.decoding import boxed_format
-from mwr.data.images import SUFFIXES
+from mwr.data.folders import SUFFIXES
+from mwr.data.images import has_frames, load_frames
 from mwr.data.pictures import Photo, Picture
 from mwr.errors import ImageError, InputError, brief
 
@@ -30,6 +31,8 @@ class Frame:
     time: float
     """In seconds from the first frame."""
     picture: Picture
+    page: bool = False
+    """A page is a photo of its own. Its time is its number."""
 
 
 def is_address(name: str) -> bool:
@@ -57,18 +60,25 @@ def is_stream(name: str) -> bool:
     suffix = os.path.splitext(name)[1].lower()
     if is_live(name) or suffix in VIDEO_SUFFIXES:
         return True
-    if suffix in SUFFIXES or not os.path.isfile(name) or not os.access(name, os.R_OK):
+    if not os.path.isfile(name) or not os.access(name, os.R_OK):
         return False
+    if suffix in SUFFIXES:
+        return suffix not in (".jpg", ".jpeg") and has_frames(name)
+    if has_frames(name):
+        return True
     with open(name, "rb") as file:
         if boxed_format(file.read(64)) or not find_spec("av"):
             return False
     return holds_video(name)
 
 
-def read_frames(name: str, every: int = 1) -> Iterator[Frame]:
+def read_frames(name: str, every: int = 1, bits: int | None = None) -> Iterator[Frame]:
     """A video that is cut short gives the frames that it has, and then an `ImageError`."""
     if not is_live(name) and not os.path.isfile(name):
         raise ImageError("No such file or directory")
+    if not is_live(name) and has_frames(name):
+        yield from islice(_from_image(name, bits), 0, None, every)
+        return
     if camera := _CAMERA.fullmatch(name):
         frames = _from_camera(int(camera[1]), every)
     else:
@@ -77,6 +87,13 @@ def read_frames(name: str, every: int = 1) -> Iterator[Frame]:
     for number, seconds, picture in frames:
         start = seconds if start is None else start
         yield Frame(number, round(seconds - start, 6), picture)
+
+
+def _from_image(name: str, bits: int | None) -> Iterator[Frame]:
+    start = 0.0
+    for number, (image, seconds) in enumerate(load_frames(name, bits)):
+        yield Frame(number, round(start, 6), Photo(image), page=seconds is None)
+        start += seconds or 1
 
 
 def _from_camera(index: int, every: int) -> Iterator[tuple[int, float, Picture]]:

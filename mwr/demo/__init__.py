@@ -59,7 +59,7 @@ def demo(
     say(
         "\nTry next, with the environment active:\n"
         f"  mwr eval {ours} {test} --report report\n"
-        "  mwr predict ages --faces PHOTO --draw drawn\n"
+        "  mwr predict ages PHOTO --draw drawn\n"
         "  mwr train YOUR_LIST --out run && mwr export run --out yours.mwr"
     )
     return scores

@@ -5,22 +5,24 @@ import math
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
-from mwr.bundle.manifest import BUNDLE_FORMAT, Manifest, write_manifest
+from mwr.bundle.manifest import BUNDLE_FORMAT, Intervals, Manifest, write_manifest
 from mwr.bundle.reader import Bundle
 from mwr.data.labels import ListOptions, Sample, read_list
 from mwr.data.splitting import folds
-from mwr.errors import ImageError, InputError
+from mwr.data.strays import check_strays
+from mwr.errors import ImageError, InputError, NoFaceError
 from mwr.export.destination import check_destination
 from mwr.export.fitting import KINDS, Fitter
 from mwr.export.intervals import calibrate, check_enough
 from mwr.export.options import ExportOptions
-from mwr.files import PathLike, atomic_folder
+from mwr.files import PathLike, atomic_folder, locked
 from mwr.method.arrays import Array
 from mwr.progress import progress
 from mwr.runtime.prediction import Prediction
@@ -69,6 +71,7 @@ def adapt(
     faces: bool = False,
     split_by: str | None = None,
     coverage: float | None = None,
+    overwrite: bool = False,
     **options: Any,
 ) -> Adaptation:
     """Write a copy of a bundle whose ranks and intervals fit the label list `labels` better.
@@ -82,33 +85,43 @@ def adapt(
         coverage = manifest.intervals.coverage if manifest.intervals else ExportOptions.coverage
     samples = read_list(labels, replace(ListOptions.take(options), classes=manifest.classes))
     check_enough(len(samples), coverage)
-    check_destination(out)
+    check = partial(check_destination, out, None if overwrite else manifest.provenance)
+    check()
     fold_of = dict(zip(samples, folds(samples, _FOLDS, split_by), strict=True))
+    check_strays(samples, manifest.span)
     _check_range(samples, manifest)
     source.verify()
     with Predictor(bundle, **options) as model:
         used: list[Sample] = []
         features = model.embed(_pictures(model, samples, faces, used), prepared=True)
         manifest = model.manifest  # With `bits`, if they were given.
-        found, references = model.predict_features(features), model.backend.arrays["references"]
+        found, arrays = model.predict_features(features), model.backend.arrays
     check_enough(len(used), coverage, no_face=len(samples) - len(used))
     trial = _Trial(manifest, found, used, np.array([fold_of[each] for each in used]), coverage)
     walked = [each.value if each.walk_value is None else each.walk_value for each in found]
     own = manifest.units.place(np.array(walked)), features[:, : manifest.features]
-    adapted, result = trial.best(Fitter(*own, trial.places, references, manifest.method.ranks))
+    fitter = Fitter(
+        *own,
+        trial.places,
+        arrays["references"],
+        arrays["ranks"],
+        manifest.method.ranks,
+        manifest.correction,
+    )
+    adapted, result = trial.best(fitter)
     if result.written:
         note = {"list": Path(labels).name, **asdict(result)}
         provenance = manifest.provenance | {"adapted": note}
-        with atomic_folder(out) as folder:
+        with locked(out), atomic_folder(out) as folder:
             for name in manifest.checksums:
                 shutil.copyfile(source.file(name), folder / name)
             write_manifest(folder, structs.replace(adapted, provenance=provenance))
-            check_destination(out)
+            check()
     return result
 
 
 def _check_range(samples: Sequence[Sample], manifest: Manifest) -> None:
-    lowest, highest = map(manifest.units.rank, manifest.method.ranks)
+    lowest, highest = manifest.span
     outside = sum(not lowest <= sample.label <= highest for sample in samples)
     fault = f"{outside} of {len(samples)} labels lie outside the model's {lowest} to {highest}"
     if 2 * outside > len(samples):
@@ -121,15 +134,16 @@ def _pictures(
     model: Predictor, samples: Sequence[Sample], faces: bool, used: list[Sample]
 ) -> Iterator[Any]:
     """Each image, or its largest face. `used` gets the sample of each."""
-    found = prefetch(model.cropper(faces), (sample.path for sample in samples), model.threads)
+    cropper = replace(model.cropper(faces), largest=True)
+    found = prefetch(cropper, (sample.path for sample in samples), model.threads)
     for sample, crops in zip(progress(samples, "images"), found, strict=True):
-        if isinstance(crops, ImageError):
+        if isinstance(crops, NoFaceError):
+            log.warning("No face in row %d, %s: it is left out", sample.row, sample.name)
+        elif isinstance(crops, ImageError):
             raise sample.error(crops)
-        if crops:
+        else:
             used.append(sample)
             yield crops[0].pixels
-        else:
-            log.warning("No face in row %d, %s: it is left out", sample.row, sample.name)
 
 
 class _Trial:
@@ -161,9 +175,18 @@ class _Trial:
             values, correction = tried[kind], fitter.fit(kind, slice(None))
         else:
             values = manifest.units.place(np.array([each.value for each in self.found]))
-        written = bool(kind) or self._falls_short(before)
-        after = self._quality(self._errors(values), self._ends(values)) if written else before
-        intervals = calibrate(manifest.method, values, self.places, self.coverage)
+        written = bool(kind) or (self._falls_short(before) and not fitter.narrow)
+        intervals: Intervals | None = calibrate(manifest.method, values, self.places, self.coverage)
+        ends = self._ends(values)
+        if fitter.narrow:
+            low, high = map(manifest.units.rank, manifest.method.round(np.array(fitter.span)))
+            log.warning(
+                "The list speaks only for the ranks %s to %s. Others stay as they are, and so do "
+                "the intervals",
+                *(low, high),
+            )
+            intervals, ends = manifest.intervals, self._old_ends(values)
+        after = self._quality(self._errors(values), ends) if written else before
         changes = {"correction": correction, "intervals": intervals}
         unfamiliar = sum(bool(each.unfamiliar) for each in self.found)
         return (
@@ -180,6 +203,11 @@ class _Trial:
         ranks = self.manifest.units.rank(self.manifest.method.round(values))
         errors: Array = ranks - self.truth
         return errors
+
+    def _old_ends(self, values: Array) -> Array | None:
+        method, old = self.manifest.method, self.manifest.intervals
+        ends = old.around(values, method.round(values), method) if old else None
+        return self.manifest.units.rank(ends) if old else None
 
     def _ends(self, values: Array) -> Array:
         """Each image's interval, calibrated without its fold."""

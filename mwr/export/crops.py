@@ -1,6 +1,7 @@
-"""A model that was trained with --faces needs aligned crops from every list."""
+"""A model of faces needs aligned crops from every list."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from mwr.data.labels import Sample
@@ -8,31 +9,37 @@ from mwr.data.preprocessing import Preprocessing
 from mwr.faces.detection import FaceFinder
 from mwr.faces.options import FaceOptions
 from mwr.faces.samples import align_samples
+from mwr.faces.survey import Survey, survey
 from mwr.files import PathLike
 
 
 @dataclass
 class Aligner:
-    """Keeps its crops in `folder`. The images in the folder `run` are crops already."""
+    """Keeps its crops in `folder`."""
 
-    run: Path
     folder: Path
     preprocessing: Preprocessing
     detector: PathLike | None
-    _crops: dict[Path, Path | None] = field(default_factory=dict)
+    always: bool = False
+    """Without this, a list of crops is taken as it is."""
+    _crops: dict[Path, Sample | None] = field(default_factory=dict)
+
+    @cached_property
+    def _finder(self) -> FaceFinder:
+        return FaceFinder(FaceOptions(detector=self.detector))
+
+    def survey(self, samples: list[Sample]) -> Survey:
+        return survey(samples, self._finder, self.preprocessing)
 
     def __call__(self, samples: list[Sample]) -> list[Sample]:
         """Those that show a face, each with the path of its crop."""
+        if not self.always and self.survey(samples).aligned(self.preprocessing):
+            return samples
         paths = [sample.path.resolve() for sample in samples]
-        self._crops |= {path: path for path in paths if path.is_relative_to(self.run.resolve())}
-        new = {p: s for p, s in zip(paths, samples, strict=True) if p not in self._crops}
-        if new:
-            folder, finder = (
-                self.folder / str(len(self._crops)),
-                FaceFinder(FaceOptions(detector=self.detector)),
-            )
+        if new := {p: s for p, s in zip(paths, samples, strict=True) if p not in self._crops}:
             named = [replace(sample, fields={"source": str(path)}) for path, sample in new.items()]
-            found = align_samples(named, finder, self.preprocessing, folder)
-            self._crops |= dict.fromkeys(new) | {Path(s.fields["source"]): s.path for s in found}
-        crops = map(self._crops.get, paths)
-        return [replace(s, path=crop) for s, crop in zip(samples, crops, strict=True) if crop]
+            folder = self.folder / str(len(self._crops))
+            found = align_samples(named, self._finder, self.preprocessing, folder)
+            self._crops |= dict.fromkeys(new) | {Path(s.fields["source"]): s for s in found}
+        crops = zip(samples, map(self._crops.get, paths), strict=True)
+        return [replace(s, path=crop.path, original=crop.original) for s, crop in crops if crop]

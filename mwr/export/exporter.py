@@ -15,7 +15,7 @@ from mwr.data.labels import ListOptions
 from mwr.errors import BundleError, require
 from mwr.export.destination import check_destination
 from mwr.export.options import ExportOptions
-from mwr.files import PathLike, atomic_folder
+from mwr.files import PathLike, atomic_folder, locked
 from mwr.networks.options import Selection, TorchModule
 from mwr.onnx_runtime import import_onnxruntime
 from mwr.runtime.agreement import Agreement
@@ -40,19 +40,26 @@ def export(
     if not is_bundle(path):
         require_exporter()
     require("onnx", "pack")
+    import_onnxruntime()
+
+    def check(provenance: dict[str, Any]) -> None:
+        check_destination(out, None if options.overwrite else provenance)
+
     check_destination(out)
-    with TemporaryDirectory() as crops, atomic_folder(out) as folder:
+    with locked(out), TemporaryDirectory() as crops, atomic_folder(out) as folder:
         if is_bundle(path):
             from mwr.export.extending import extend
 
-            result = extend(Bundle(path), folder, options, listing, Path(crops))
+            check(provenance := (bundle := Bundle(path)).manifest.provenance)
+            result = extend(bundle, folder, options, listing, Path(crops))
         else:
             from mwr.export.from_weights import from_weights
             from mwr.export.source import read_source
 
             found = read_source(path, encoder, options, listing, selection.seed, Path(crops))
+            check(provenance := found.provenance)
             result = from_weights(found, folder, options, listing, selection)
-        check_destination(out)
+        check(provenance)
     if result.failures and options.precision:
         raise BundleError(f"{out} was written, but {'; '.join(result.failures)}")
     for failure in result.failures:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mwr.data.labels import ListOptions, Sample, check_images, read_list
+from mwr.data.strays import check_strays
 from mwr.errors import BundleError, InputError
 from mwr.export.intervals import add_intervals, check_enough
 from mwr.export.options import ExportOptions
@@ -42,6 +43,7 @@ def _given(source: Source, options: ExportOptions, listing: ListOptions) -> list
     if not options.intervals:
         return []
     listed = read_list(options.intervals, replace(listing, classes=source.task.classes, where=()))
+    check_strays(listed, list(map(source.task.units.rank, source.task.ranks)))
     check_enough(len(listed), options.coverage)
     held = source.prepare(listed)
     check_enough(len(held), options.coverage, no_face=len(listed) - len(held))

@@ -40,7 +40,10 @@ def check_enough(count: int, coverage: float, no_face: int = 0) -> None:
 def add_intervals(draft: "Draft", held: Sequence[Sample], coverage: float) -> None:
     with Predictor(draft.folder, "cpu") as model:
         paths = (sample.path for sample in progress(held, "intervals"))
-        values, manifest = model.predict_batch(paths, columns=True).value, model.manifest
+        values, manifest = (
+            model.predict_batch(paths, aligned=True, columns=True).value,
+            model.manifest,
+        )
     truth, place = np.array([sample.label for sample in held]), manifest.units.place
     found = calibrate(manifest.method, place(values), place(truth), coverage)
     log.info("Calibrated %.0f%% intervals on %d images", 100 * coverage, len(held))

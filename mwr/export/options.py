@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from mwr.bundle.manifest import PRECISIONS
+from mwr.bundle.subject import Subject
 from mwr.data.depth import BitsOption
 from mwr.faces.options import DetectorOption
 from mwr.files import PathLike
@@ -10,7 +11,7 @@ from mwr.options import DeviceOption, option
 
 
 @dataclass(frozen=True)
-class ExportOptions(DeviceOption, BitsOption, DetectorOption):
+class ExportOptions(DeviceOption, BitsOption, DetectorOption, Subject):
     """What goes into a bundle."""
 
     local: PathLike | None = option(None, "The authors' file of local regressors.", "CHECKPOINT")
@@ -27,3 +28,5 @@ class ExportOptions(DeviceOption, BitsOption, DetectorOption):
     )
     intervals: PathLike | None = option(None, "Unseen images to calibrate intervals on.", "LIST")
     coverage: float = option(0.9, "The share of true ranks that the intervals should hold.")
+    reference_names: bool = option(False, "Keep the references' file names, not only digests.")
+    overwrite: bool = option(False, "Also replace the bundle of another model.")

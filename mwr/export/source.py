@@ -3,13 +3,15 @@
 import logging
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
-from mwr.data.labels import ListOptions, Sample, on_grid, read_list
+from mwr.bundle.subject import FACES, PICTURES, Subject
+from mwr.data.labels import ListOptions, Sample, label_name, on_grid, read_list, read_written
+from mwr.data.strays import check_strays
 from mwr.data.subsets import stratified_sample
 from mwr.errors import CheckpointError, InputError
 from mwr.export.crops import Aligner
@@ -19,7 +21,7 @@ from mwr.method.task import Task
 from mwr.method.windows import Span
 from mwr.networks.authors import authors_task, read_checkpoints
 from mwr.networks.modules import ModelConfig, Regressors
-from mwr.train.run_folder import TRAIN_LIST, VALIDATION_LIST, WEIGHTS, load_model, read_run
+from mwr.train.run_folder import TRAIN_LIST, VALIDATION_LIST, WEIGHTS, Run, load_model, read_run
 
 log = logging.getLogger(__name__)
 Prepare = Callable[[list[Sample]], list[Sample]]
@@ -38,7 +40,8 @@ class Source:
     """Images like the references that the model was not trained on. There may be none."""
     provenance: dict[str, Any]
     prepare: Prepare
-    """Aligns the faces of another list, if the model was trained on aligned faces."""
+    """Aligns the faces of another list, for a model of faces."""
+    about: Subject
 
 
 def read_source(
@@ -49,7 +52,7 @@ def read_source(
         raise CheckpointError(f"{path} does not exist: give a run's folder or a checkpoint")
     local, groups, references = asked.local, asked.groups, asked.references
     validation: list[Sample] = []
-    prepare: Prepare = list
+    own: Prepare | None = None
     provenance: dict[str, Any] = {}
     if path.is_dir():
         if local or groups:
@@ -57,12 +60,14 @@ def read_source(
         run = read_run(path)
         config, task = run.config, run.task
         options = replace(options, classes=task.classes)
-        samples = read_list(references, options) if references else read_list(path / TRAIN_LIST)
+        samples = read_list(references, options) if references else read_written(path / TRAIN_LIST)
         model, validation = load_model(path, run, module), [] if references else _validation(path)
-        if run.settings.faces:
-            prepare = Aligner(
-                path, crops, config.preprocessing.with_bits(asked.bits), asked.detector
-            )
+        own = None if references else list
+        aligner = Aligner(crops, config.preprocessing.with_bits(asked.bits), asked.detector)
+        aligner.always = run.settings.faces
+        about = asked.over(
+            _subject_of(run, samples, aligner), run.settings.label, run.settings.unit
+        )
         settings = asdict(run.settings)
         names = {key: settings[key] and Path(settings[key]).name for key in ("init", "weights")}
         provenance = {"settings": settings | names, "data": run.data}
@@ -74,15 +79,25 @@ def read_source(
         if not references:
             raise InputError("a checkpoint holds no references: give their list with --references")
         samples = read_list(references, options)
+        check_strays(samples)
+        aligner = Aligner(crops, config.preprocessing.with_bits(asked.bits), asked.detector)
+        subject = asked.subject
+        if subject != PICTURES:
+            seen = aligner.survey(samples)
+            if (subject := subject or seen.subject) == FACES:
+                aligner.preprocessing = seen.with_own_template(aligner.preprocessing)
+            seen.say(subject, seen.aligned(aligner.preprocessing))
+        about = asked.over(subject, label_name(samples[0], options))
         task = authors_task((sample.rank for sample in samples), groups, config.heads - 1)
         files = [Path(each) for each in (path, local) if each]
-    config = structs.replace(config, preprocessing=config.preprocessing.with_bits(asked.bits))
+    config = structs.replace(config, preprocessing=aligner.preprocessing)
+    prepare: Prepare = aligner if about.subject == FACES or aligner.always else list
     if asked.local_references and not task.groups:
         raise InputError("--local-references needs local regressors, and there are none")
-    usable = partial(_usable, task, prepare, asked.max_references, seed)
-    samples = others = usable(samples)
+    usable = partial(_usable, task, asked.max_references, seed)
+    samples = others = usable(own or prepare, samples)
     if asked.local_references:
-        others = usable(read_list(asked.local_references, options))
+        others = usable(prepare, read_list(asked.local_references, options))
     chosen, windows = [samples], [task.windows(0, (sample.rank for sample in samples))]
     ranks = {sample.rank for sample in others}
     for index in range(1, config.heads):
@@ -96,7 +111,20 @@ def read_source(
         "task": task,
         "architecture": config.architecture,
     }
-    return Source(config, model, task, chosen, windows, validation, provenance, prepare)
+    # A file's name can name a patient.
+    shown = cache(lambda sample: replace(sample, name=sample.origin[not asked.reference_names]))
+    chosen = [list(map(shown, each)) for each in chosen]
+    return Source(config, model, task, chosen, windows, validation, provenance, prepare, about)
+
+
+def _subject_of(run: Run, samples: list[Sample], aligner: Aligner) -> str:
+    """An older run does not say. If it learnt from photos as they were, it ranks whole pictures."""
+    if run.settings.subject or run.settings.faces:
+        return run.settings.subject or FACES
+    seen = aligner.survey(samples)
+    subject = seen.subject if seen.aligned(aligner.preprocessing) else PICTURES
+    seen.say(subject, aligned=True)
+    return subject
 
 
 def _validation(run: Path) -> list[Sample]:
@@ -108,7 +136,7 @@ def _validation(run: Path) -> list[Sample]:
 
 
 def _usable(
-    task: Task, prepare: Prepare, most: int | None, seed: int, samples: list[Sample]
+    task: Task, most: int | None, seed: int, prepare: Prepare, samples: list[Sample]
 ) -> list[Sample]:
     """A sample is drawn only after the photos with no face have gone, so that it loses no rank."""
     samples = on_grid(samples, task.units)

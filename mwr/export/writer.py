@@ -77,6 +77,7 @@ class Writer:
             provenance | source.provenance,
             {name: checksum(self.folder / name) for name in sorted(variant.files)},
             source.task.units,
+            **asdict(source.about),
         )
         write_manifest(self.folder, manifest)
         return Draft(self.folder, manifest)

@@ -1,16 +1,21 @@
 """Cut a face out of a picture, with its eyes, nose and mouth where the model expects them."""
 
+import cmath
 import math
 
 import cv2
 import numpy as np
 
 from mwr.data.images import Pixels
-from mwr.data.pictures import Picture
+from mwr.data.pictures import Picture, Size
+from mwr.data.preprocessing import Preprocessing
 from mwr.method.arrays import Array
 
 # With this much blur, a warp is as sharp as the bicubic resize that a model's crops went through.
 BLUR = 0.37
+# How far a crop's face may lie from the template: in log scale, in radians, and in shares of the
+# side. The detector finds 99.5% of UTKFace's crops within these.
+_SQUARE, _SCALE, _TURN, _SHIFT = 1.1, 0.25, 0.25, 0.1
 
 
 def similarity(points: Array, targets: Array) -> tuple[complex, complex]:
@@ -21,6 +26,17 @@ def similarity(points: Array, targets: Array) -> tuple[complex, complex]:
     centred = targets - targets.mean()
     factor = complex(np.vdot(centred, points) / np.vdot(centred, centred))
     return factor, complex(points.mean() - factor * targets.mean())
+
+
+def lies_on_template(points: Array, size: Size, preprocessing: Preprocessing) -> bool:
+    """Whether a picture with these landmarks is a crop, as the model's own images were."""
+    if not 1 / _SQUARE <= size[0] / size[1] <= _SQUARE:
+        return False
+    targets = np.array(preprocessing.face_template) @ [1, 1j]
+    shares = points.real / size[0] + 1j * points.imag / size[1]
+    change = cmath.log(similarity(shares, targets)[0] or 1e-9)
+    shift = abs(shares.mean() - targets.mean())
+    return bool(abs(change.real) < _SCALE and abs(change.imag) < _TURN and shift < _SHIFT)
 
 
 def align(picture: Picture, points: Array, targets: Array, side: int) -> Pixels:

@@ -12,7 +12,7 @@ from PIL import Image
 from mwr.data.images import Pixels
 from mwr.data.pictures import Photo, Picture, Region, Size
 from mwr.data.preprocessing import Preprocessing
-from mwr.faces.alignment import align
+from mwr.faces.alignment import align, lies_on_template
 from mwr.faces.options import YUNET, FaceOptions
 from mwr.faces.yunet import Detection, YuNet, distinct, others
 
@@ -53,22 +53,41 @@ class FaceFinder:
         # A strict limit applies only at the end, so that it cannot change which way is up.
         self._least = min(self.options.min_score, FaceOptions.min_score)
 
-    def faces(self, picture: Picture, preprocessing: Preprocessing) -> list[Face]:
-        """Every face, the largest first."""
-        return self.aligned(picture, self.search(picture), preprocessing)
+    def faces(
+        self,
+        picture: Picture,
+        preprocessing: Preprocessing,
+        keep_crops: bool = False,
+        most: int | None = None,
+    ) -> list[Face]:
+        """Every face of a photo, the largest first. `keep_crops` aligns none that is already."""
+        found = self.search(picture)
+        if _best(found) < _TURNED and not self.options.thorough and _is_reduced(picture.size):
+            small = self._in_tiles(picture, round(picture.size[0] * fine_scale(*picture.size)), 0)
+            found = distinct([*found, *(each for each in small if each.score >= _TURNED)])
+        return self.aligned(picture, found, preprocessing, keep_crops, most)
 
     def aligned(
-        self, picture: Picture, found: list[Detection], preprocessing: Preprocessing
+        self,
+        picture: Picture,
+        found: list[Detection],
+        preprocessing: Preprocessing,
+        keep_crops: bool = False,
+        most: int | None = None,
     ) -> list[Face]:
-        faces, targets = [], preprocessing.landmarks
+        faces: list[Face] = []
         for each in sorted(found, key=lambda each: -math.prod(each.size)):
             left, top, right, bottom = np.clip(each.points[:2].view(float), 0, picture.size * 2)
             box = round(left), round(top), round(right - left), round(bottom - top)
-            if each.score >= self.options.min_score and min(box[2:]) >= max(
-                1, self.options.min_face
-            ):
-                pixels = align(picture, each.landmarks, targets, preprocessing.size)
-                faces.append(Face(box, round(each.score, 4), pixels))
+            if each.score < self.options.min_score or min(box[2:]) < max(1, self.options.min_face):
+                continue
+            if keep_crops and lies_on_template(each.landmarks, picture.size, preprocessing):
+                pixels = preprocessing(picture.image())
+            else:
+                pixels = align(picture, each.landmarks, preprocessing.landmarks, preprocessing.size)
+            faces.append(Face(box, round(each.score, 4), pixels))
+            if len(faces) == most:
+                break
         return faces
 
     def search(self, picture: Picture, turn: int = 0) -> list[Detection]:
@@ -163,6 +182,10 @@ class FaceFinder:
 def fine_scale(width: int, height: int) -> float:
     by_area = math.sqrt(FINE_PIXELS / (width * height))
     return min(FINE_SCALE, by_area, FINE_SIDE / max(width, height))
+
+
+def _is_reduced(size: Size) -> bool:
+    return fine_scale(*size) < FINE_SCALE
 
 
 def _best(found: list[Detection]) -> float:

@@ -23,6 +23,7 @@ class Follower:
     def __init__(self, finder: FaceFinder) -> None:
         self._finder, self._known, self._turn = finder, list[Detection](), 0
         self._unsearched, self._time, self._sketch = SEARCH_EVERY, 0.0, np.zeros(0)
+        self._size = 0, 0
 
     def follow(self, frames: Sequence[Frame]) -> list[tuple[list[Detection], bool]]:
         """The faces of each of the next frames, and whether it begins a new scene.
@@ -33,12 +34,13 @@ class Follower:
         results: list[tuple[list[Detection], bool]] = []
         for frame in frames:
             cut = self._is_cut(frame.picture)
-            found = [] if cut else self._near(frame.picture, self._known)
+            resized, self._size = frame.picture.size != self._size, frame.picture.size
+            found = [] if cut or resized else self._near(frame.picture, self._known)
             self._unsearched += 1
             gap, self._time = frame.time - self._time, frame.time
             lost = len(found) < len(self._known)
             due = self._unsearched >= SEARCH_EVERY or (results and frame is frames[-1])
-            if cut or lost or due or gap > _LONG_GAP:
+            if cut or resized or lost or due or gap > _LONG_GAP:
                 everyone = self._finder.search(frame.picture, self._turn)
                 self._turn, self._unsearched = everyone[0].turn if everyone else self._turn, 0
                 if not cut:
@@ -55,6 +57,8 @@ class Follower:
         results: list[tuple[list[Detection], bool]],
     ) -> None:
         for frame, (found, cut) in reversed(list(zip(frames, results, strict=False))):
+            if frame.picture.size != self._size:
+                return
             new = others(self._near(frame.picture, new), found)
             found += new
             if cut or not new:

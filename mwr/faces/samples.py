@@ -13,6 +13,7 @@ from mwr.data.pictures import Photo
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import InputError
 from mwr.faces.detection import FaceFinder
+from mwr.files import writing
 from mwr.progress import progress
 
 log = logging.getLogger(__name__)
@@ -29,12 +30,15 @@ def align_samples(
         preprocessing, size=2 * preprocessing.resize, resize=2 * preprocessing.resize
     )
     for sample in progress(samples, "aligning faces"):
-        if faces := finder.faces(Photo(sample.load(preprocessing)), whole):
+        if faces := finder.faces(Photo(sample.load(preprocessing)), whole, True, 1):
             path = folder / f"{len(aligned)}-{sample.path.stem[:60]}.png"
-            Image.fromarray(faces[0].pixels).save(path, compress_level=1)
-            aligned.append(replace(sample, path=path))
+            with writing(path):
+                Image.fromarray(faces[0].pixels).save(path, compress_level=1)
+            aligned.append(replace(sample, path=path, original=sample.origin))
         else:
             log.warning("No face in row %d, %s: it is left out", sample.row, sample.name)
     if not aligned:
-        raise InputError(f"no face was found in any of {len(samples)} images: leave out --faces")
+        raise InputError(
+            f"no face was found in any of {len(samples)} images: add --subject pictures"
+        )
     return aligned

@@ -8,6 +8,7 @@ from itertools import count
 import cv2
 import numpy as np
 
+from mwr.data.pictures import Size
 from mwr.faces.detection import Face
 from mwr.method.arrays import Array
 
@@ -53,10 +54,12 @@ class Tracker:
         self.tracks: list[Track] = []
         self._numbers, self._time = count(), 0.0
 
-    def assign(self, faces: Sequence[Face], time: float, cut: bool = False) -> list[Track]:
+    def assign(
+        self, faces: Sequence[Face], time: float, size: Size, cut: bool = False
+    ) -> list[Track]:
         """Each face's track. Only a face that looks the same keeps its track over a `cut`."""
         self.tracks = [track for track in self.tracks if self._time - track.seen <= PATIENCE]
-        self._time, new = time, [_sighting(face, time) for face in faces]
+        self._time, new = time, [_sighting(face, time, size) for face in faces]
         costs = [
             (cost, at, track)
             for at, each in enumerate(new)
@@ -77,11 +80,12 @@ class Tracker:
         return [chosen[at] for at in range(len(new))]
 
 
-def _sighting(face: Face, time: float) -> Track:
+def _sighting(face: Face, time: float, size: Size) -> Track:
+    """In heights of the frame from its middle, since a stream can change its size."""
     x, y, width, height = face.box
     pixels = cv2.resize(cv2.resize(face.pixels, (32, 32)), (16, 16)).astype(float).ravel()
-    centre = complex(x + width / 2, y + height / 2)
-    return Track(-1, time, centre, max(width, height), _unit(pixels - pixels.mean()))
+    centre = complex(x + (width - size[0]) / 2, y + (height - size[1]) / 2) / size[1]
+    return Track(-1, time, centre, max(width, height) / size[1], _unit(pixels - pixels.mean()))
 
 
 def _unit(vector: Array) -> Array:

@@ -23,8 +23,6 @@ Rank = int | float
 """A whole number, unless the model was trained on labels with fractions."""
 
 _MOST_STEPS = 200
-# A label is taken for a typing mistake if it lies this many times the others' range beyond them.
-_STRAY = 10
 
 
 class Units(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
@@ -75,7 +73,6 @@ def choose_units(labels: Sequence[Rank]) -> Units:
         raise InputError(f"every image has rank {lowest}: a window needs two different ranks")
     if highest - lowest < MAX_RANKS and all(label % 1 == 0 for label in present):
         return Units()
-    _check_strays(present)
     exact = [Decimal(str(label)) for label in present]
     step = _common_step(exact)
     if (exact[-1] - exact[0]) / step <= _MOST_STEPS:
@@ -93,17 +90,6 @@ def choose_units(labels: Sequence[Rank]) -> Units:
     step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
     wide = _even_grid((exact[0] // step - 1) * step, (exact[-1] // step + 1) * step, step)
     return Units(wide.values[wide.nearest(lowest) : wide.nearest(highest) + 1])
-
-
-def _check_strays(present: Sequence[Rank]) -> None:
-    if len(present) < 3 or present[-1] - present[0] < MAX_RANKS:
-        return
-    for stray, near, far in (present[-1], present[-2], present[0]), (*present[:2], present[-1]):
-        if abs(stray - near) > _STRAY * abs(near - far):
-            raise InputError(
-                f"the rank {stray} lies far from all others, which run from {min(near, far)} to "
-                f"{max(near, far)}: correct it if it is mistyped, or leave out its rows"
-            )
 
 
 def _common_step(labels: Sequence[Decimal]) -> Decimal:

@@ -31,7 +31,7 @@ class Step:
     rank: Rank
     """Where the step ended: the mean of its estimates, rounded."""
     lower_file: str = ""
-    """The lower reference's file, as the label list named it."""
+    """The lower reference's file: a digest of its bytes, or its name if the bundle keeps names."""
     upper_file: str = ""
 
 

@@ -2,15 +2,16 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from mwr.data.decoding import check_size
-from mwr.data.images import ImageLike, image_size, plain_source
+from mwr.data.images import ImageLike, has_frames, image_size, load_frames, plain_source
 from mwr.errors import ImageError, InputError, MWRError, OverloadedError
-from mwr.runtime.crops import LARGE_PIXELS, Crop
+from mwr.runtime.crops import LARGE_PIXELS, Crop, Cropper
 from mwr.runtime.options import MAX_PIXELS, MAX_QUEUE
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor
@@ -19,11 +20,16 @@ from mwr.runtime.predictor import Predictor
 @dataclass
 class _Job:
     image: Any
-    faces: bool
+    cropper: Cropper
     trace: bool
-    bgr: bool
-    future: "Future[list[Prediction]]" = field(default_factory=Future)
-    crops: list[Crop] = field(default_factory=list)
+    frames: bool
+    future: "Future[Any]" = field(default_factory=Future)
+    crops: list[list[Crop]] = field(default_factory=list)
+    """For each frame."""
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.crops))
 
 
 class Batcher:
@@ -61,26 +67,38 @@ class Batcher:
             thread.start()
 
     def submit(
-        self, image: ImageLike, *, faces: bool = False, trace: bool = False, bgr: bool = False
+        self,
+        image: ImageLike,
+        *,
+        faces: bool = False,
+        aligned: bool = False,
+        trace: bool = False,
+        bgr: bool = False,
     ) -> "Future[list[Prediction]]":
-        """A future of the image's one prediction, or with `faces` of one for each face.
+        """A future of a list with what `predict` gives, or with `faces` what `predict_faces` gives.
 
         A full queue raises `OverloadedError`. The future of an unreadable image raises
         `ImageError`. An array must stay as it is until the future is done. In asyncio, await
         `asyncio.wrap_future` of it.
         """
-        return self.submit_all([image], faces=faces, trace=trace, bgr=bgr)[0]
+        return self.submit_all([image], faces=faces, aligned=aligned, trace=trace, bgr=bgr)[0]
 
     def submit_all(
         self,
         images: Sequence[ImageLike],
         *,
         faces: bool = False,
+        aligned: bool = False,
         trace: bool = False,
         bgr: bool = False,
-    ) -> "list[Future[list[Prediction]]]":
-        """`submit` for several images. The queue takes all of them or none."""
-        jobs = [_Job(plain_source(image), faces, trace, bgr) for image in images]
+        frames: bool = False,
+    ) -> "list[Future[Any]]":
+        """`submit` for several images. The queue takes all of them or none.
+
+        With `frames`, a future gives a list for each frame of an animation or each page of a TIFF.
+        """
+        cropper = self.model.cropper(faces, bgr, aligned=aligned)
+        jobs = [_Job(plain_source(image), cropper, trace, frames) for image in images]
         with self._changed:
             if self._closed:
                 raise MWRError("this Batcher is closed")
@@ -116,27 +134,36 @@ class Batcher:
             if not job.future.cancelled():
                 width, height = image_size(job.image)
                 check_size(width, height, self._max_pixels)
-                if width * height > LARGE_PIXELS and not large:
+                several = job.frames and has_frames(job.image)
+                if (several or width * height > LARGE_PIXELS) and not large:
                     self._large.submit(self._prepare, job, large=True)
                     return
-                if isinstance(
-                    crops := self.model.cropper(job.faces, job.bgr)(job.image), ImageError
-                ):
-                    raise crops
-                job.crops = crops
+                for image in self._frames(job.image) if several else [job.image]:
+                    if isinstance(crops := job.cropper(image), ImageError):
+                        raise crops
+                    job.crops.append(crops)
         except Exception as error:
             self._finish(job, error)
             return
         job.image = None
-        if not job.crops:
-            self._finish(job, [])
+        if not job.size:
+            self._finish(job, [[] for _ in range(max(1, len(job.crops)))])
             return
         with self._changed:
             # A photo can have hundreds of faces, so the count of images does not bound these.
             self._changed.wait_for(lambda: self._ready_crops < 4 * self.model.max_batch)
             self._ready.append(job)
-            self._ready_crops += len(job.crops)
+            self._ready_crops += job.size
             self._changed.notify_all()
+
+    def _frames(self, source: Any) -> Iterator[ImageLike]:
+        pixels, bits = 0, self.model.manifest.preprocessing.bits
+        for count, (image, _) in enumerate(load_frames(source, bits), 1):
+            pixels += image.width * image.height
+            if pixels > self._max_pixels or count > self.max_queue:
+                most = f"{self.max_queue} frames, and {self._max_pixels:,} pixels in all"
+                raise ImageError(f"the image is past the limit of {most}")
+            yield image
 
     def _rank(self) -> None:
         while jobs := self._next_jobs():
@@ -150,14 +177,14 @@ class Batcher:
             self._changed.wait_for(lambda: self._ready or (self._closed and not self.waiting))
             while self._ready and count < self.model.max_batch:
                 jobs.append(self._ready.popleft())
-                count += len(jobs[-1].crops)
+                count += jobs[-1].size
             self._ready_crops -= count
             self._changed.notify_all()
         return jobs
 
     def _rank_together(self, jobs: list[_Job], trace: bool) -> None:
         try:
-            found = self.model.rank_crops([job.crops for job in jobs], trace)
+            found = self.model.rank_crops([each for job in jobs for each in job.crops], trace)
             self.failure = None
             if self._on_batch:
                 self._on_batch(sum(map(len, found)))
@@ -166,10 +193,11 @@ class Batcher:
             for job in jobs:
                 self._finish(job, error)
             return
-        for job, own in zip(jobs, found, strict=True):
-            self._finish(job, own)
+        rest = iter(found)
+        for job in jobs:
+            self._finish(job, list(islice(rest, len(job.crops))))
 
-    def _finish(self, job: _Job, result: list[Prediction] | Exception) -> None:
+    def _finish(self, job: _Job, result: list[list[Prediction]] | Exception) -> None:
         job.image = None
         with self._changed:
             self.waiting -= 1
@@ -180,7 +208,7 @@ class Batcher:
         if isinstance(result, Exception):
             if isinstance(result, ImageError):
                 # Its traceback would hold the image until a garbage collection.
-                result = ImageError(*result.args)
+                result = type(result)(*result.args)
             job.future.set_exception(result)
         else:
-            job.future.set_result(result)
+            job.future.set_result(result if job.frames else result[0])

@@ -1,6 +1,7 @@
 """From an input to what the encoder takes: the whole picture, or each face in it."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,17 +9,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
+from mwr.bundle.manifest import Manifest
+from mwr.bundle.subject import FACES
 from mwr.data.images import Pixels, image_size
 from mwr.data.memory import release_freed_memory
-from mwr.data.pictures import Photo
+from mwr.data.pictures import Photo, Picture
 from mwr.data.preprocessing import Preprocessing
-from mwr.errors import ImageError
+from mwr.errors import ImageError, InputError, NoFaceError
 from mwr.runtime.device_frames import DeviceFrame
 
 if TYPE_CHECKING:
     from mwr.faces.detection import Face, FaceFinder
 
 LARGE_PIXELS = 4_000_000
+
+
+def finds_faces(manifest: Manifest, faces: bool, aligned: bool) -> bool:
+    if faces and aligned:
+        raise InputError("--faces looks for faces, and --aligned for none: leave out one")
+    return faces or (manifest.subject == FACES and not aligned)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,18 +41,24 @@ class Cropper:
     """Any number of threads can share one. With a `finder` it gives faces, the largest first."""
 
     preprocessing: Preprocessing
-    finder: "FaceFinder | None" = None
+    finder: "Callable[[], FaceFinder] | None" = None
+    """It is called only when a face is looked for."""
     bgr: bool = False
     prepared: bool = False
     fast_decode: bool = False
     large: Executor | None = None
     """The few threads that search large photos, so that few of those are in memory at once."""
+    keep_crops: bool = False
+    """A picture whose face lies on the template is taken as it is."""
+    largest: bool = False
+    """Only that face is given, and a picture with none is an error."""
 
     def __call__(self, source: Any) -> list[Crop] | ImageError:
         try:
             return self._crops(source)
         except ImageError as error:
-            return error
+            # Its traceback would hold the decoded image for as long as the error lasts.
+            return type(error)(*error.args)
 
     def whole(self, images: Any) -> Pixels | None:
         """Those images as a batch, if they are one array that needs no work for each."""
@@ -56,16 +71,26 @@ class Cropper:
         at_least = 2 * self.preprocessing.resize if self.fast_decode and not self.finder else None
         return self.preprocessing.read(source, self.bgr, at_least)
 
-    def _faces(self, source: Any, finder: "FaceFinder", large: bool = False) -> list[Crop]:
-        photo = Photo(self.decode(source))
-        if large:
+    def faces(self, picture: Picture) -> list[Crop]:
+        assert self.finder
+        most = 1 if self.largest else None
+        faces = self.finder().faces(picture, self.preprocessing, self.keep_crops, most)
+        if self.largest and not faces:
+            raise NoFaceError(
+                "no face was found. If the image is a crop that is aligned already, "
+                "pass aligned=True"
+            )
+        return [Crop(face.pixels, face) for face in faces]
+
+    def _in_large(self, source: Any, finder: "FaceFinder") -> list[Crop]:
+        try:
+            photo = Photo(self.decode(source))
             release_freed_memory()  # Turning a photo upright leaves a copy behind.
-        faces = finder.faces(photo, self.preprocessing)
-        if large:
-            del photo
+            return self.faces(photo)
+        finally:
+            photo = None  # type: ignore[assignment]
             finder.yunet.release_memory()
             release_freed_memory()
-        return [Crop(face.pixels, face) for face in faces]
 
     def _fits(self, array: Pixels) -> bool:
         return array.shape == (*[self.preprocessing.size] * 2, 3) and array.dtype == np.uint8
@@ -80,8 +105,8 @@ class Cropper:
             return [Crop(source)]
         if self.finder:
             if self.large and math.prod(image_size(source)) > LARGE_PIXELS:
-                return self.large.submit(self._faces, source, self.finder, True).result()
-            return self._faces(source, self.finder)
+                return self.large.submit(self._in_large, source, self.finder()).result()
+            return self.faces(Photo(self.decode(source)))
         if not self.prepared:
             return [Crop(prepare(self.decode(source)))]
         if not isinstance(source, np.ndarray):

@@ -29,6 +29,8 @@ class Chunker:
     frames: Callable[[DeviceArray, bool], list[DeviceFrame]]
     """`Backend.frames`."""
     preprocessing: Preprocessing
+    max_batch: int
+    """An array on the GPU holds crops, so it always goes in whole batches."""
 
     def one(self, image: Any, copy: bool = False) -> Any:
         """The image, or its error. With `copy`, later changes to the original do not reach it."""
@@ -47,7 +49,7 @@ class Chunker:
             if isinstance(images, (*_ENCODED, Image.Image)) or hasattr(images, "read"):
                 raise ImageError("expected a list of images and got one: use predict()")
             if array := device_array(images, batched=True):
-                frames = self.frames(array, False)
+                frames, count = self.frames(array, False), self.max_batch
                 return (frames[at : at + count] for at in range(0, len(frames), count))
             images = plain_source(images)
         if isinstance(images, np.ndarray) and images.dtype.kind in "uif":

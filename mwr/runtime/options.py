@@ -19,4 +19,5 @@ class PredictorOptions(FaceOptions, BitsOption, RuntimeOptions):
     not fit on a GPU, smaller ones are used, with a warning.
     """
 
+    aligned: bool = option(False, "The images are aligned crops already: look for no faces.")
     fast_decode: bool = option(False, "Decode large JPEGs at a reduced size. Ranks move a little.")

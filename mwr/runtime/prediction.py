@@ -16,7 +16,7 @@ class Neighbour:
     """One of the references that are nearest to an image."""
 
     file: str | None
-    """As the label list named it. A bundle of format 1 keeps few of these names."""
+    """A digest of its bytes, or its name if the bundle keeps names. None if it is not known."""
     rank: Rank
 
 
@@ -56,7 +56,9 @@ class Prediction:
     familiarity: float | None = None
     """From 0 to 1: the share of ordinary images that lie further from their nearest references."""
     unfamiliar: bool | None = None
-    """True where `familiarity` is below 0.01. The rank and its interval may then be far off."""
+    """True where `familiarity` is below 0.01, or is low for a face of which the detector is unsure.
+    The rank and its interval may then be far off.
+    """
     walk_rank: Rank | None = None
     """For an adapted bundle: the rank before its correction."""
     walk_value: float | None = None

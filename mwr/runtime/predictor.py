@@ -1,6 +1,7 @@
 """`Predictor`: a bundle, loaded on a device."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -11,7 +12,9 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import ArrayLike
 
+from mwr.bundle.familiarity import doubtful_faces
 from mwr.bundle.reader import Bundle
+from mwr.bundle.subject import FACES, PICTURES
 from mwr.data.images import ImageLike, Pixels
 from mwr.data.video import check_every, shown_name
 from mwr.errors import ImageError, InputError, MWRError
@@ -22,7 +25,7 @@ from mwr.runtime.backends.choice import choose_backend
 from mwr.runtime.backends.interface import Batch
 from mwr.runtime.backends.options import MAX_BATCH
 from mwr.runtime.call_guard import CallGuard
-from mwr.runtime.crops import Crop, Cropper
+from mwr.runtime.crops import Crop, Cropper, finds_faces
 from mwr.runtime.device_frames import CudaArray, DeviceArray, DeviceFrame, DLPackArray
 from mwr.runtime.feature_batch import FeatureBatch, checked_features
 from mwr.runtime.inputs import Chunk, Chunker
@@ -66,22 +69,24 @@ class Predictor:
         self.threads = self.options.threads or min(16, usable_cores())
         self._decoders = ThreadPoolExecutor(self.threads, "mwr-decode")
         self._large = ThreadPoolExecutor(max(1, self.threads // 2), "mwr-decode-large")
-        self._calls = CallGuard()
+        self._calls, self._loading = CallGuard(), threading.Lock()
 
     def predict(
         self,
         image: ImageLike | Tensor,
         *,
         bgr: bool = False,
+        aligned: bool = False,
         prepared: bool = False,
         trace: bool = False,
     ) -> Prediction:
-        """Rank one image.
+        """Rank one image. A model of faces ranks its largest face, or raises `NoFaceError`.
 
-        `bgr` is the channel order of an array. `prepared` takes an array that already is the
-        encoder's input. `trace` keeps each step of the walk.
+        `bgr` is the channel order of an array. `aligned` says that the image is a face's crop
+        already, and `prepared` that it is an array of the encoder's input. `trace` keeps each step
+        of the walk.
         """
-        return self._one(image, self.cropper(bgr=bgr, prepared=prepared), trace)[0]
+        return self._one(image, self.cropper(False, bgr, prepared, aligned), trace)[0]
 
     @overload
     def predict_batch(
@@ -89,6 +94,7 @@ class Predictor:
         images: Images,
         *,
         bgr: bool = ...,
+        aligned: bool = ...,
         prepared: bool = ...,
         trace: bool = ...,
         columns: Literal[False] = ...,
@@ -96,7 +102,13 @@ class Predictor:
 
     @overload
     def predict_batch(
-        self, images: Images, *, bgr: bool = ..., prepared: bool = ..., columns: Literal[True]
+        self,
+        images: Images,
+        *,
+        bgr: bool = ...,
+        aligned: bool = ...,
+        prepared: bool = ...,
+        columns: Literal[True],
     ) -> PredictionColumns: ...
 
     def predict_batch(
@@ -104,17 +116,18 @@ class Predictor:
         images: Images,
         *,
         bgr: bool = False,
+        aligned: bool = False,
         prepared: bool = False,
         trace: bool = False,
         columns: bool = False,
     ) -> list[Prediction] | PredictionColumns:
-        """Rank a list of images, or one (N, H, W, 3) array. An unreadable one is an error.
+        """`predict` for a list of images, or one (N, H, W, 3) array. Any one's error is raised.
 
         `columns` returns an array for each field, and makes no object for each image.
         """
         if columns and trace:
             raise InputError("a trace does not fit in columns: leave out trace or columns")
-        cropper = self.cropper(bgr=bgr, prepared=prepared)
+        cropper = self.cropper(False, bgr, prepared, aligned)
         if parts := self._each_batch(partial(self._report, trace=trace), images, cropper):
             found = concatenate(parts)
         else:
@@ -123,12 +136,19 @@ class Predictor:
         return found if columns else found.rows()
 
     def predict_stream(
-        self, images: Images, *, bgr: bool = False, prepared: bool = False, trace: bool = False
+        self,
+        images: Images,
+        *,
+        bgr: bool = False,
+        aligned: bool = False,
+        prepared: bool = False,
+        trace: bool = False,
     ) -> Iterator[Prediction | ImageError]:
-        """Rank any number of images in order, in bounded memory. An unreadable one yields its
-        error. The next batch is decoded, uploaded and queued while this one runs.
+        """Rank any number of images in order, in bounded memory. One that is unreadable, or
+        lacks a face, yields its error. The next batch is decoded, uploaded and queued while this
+        one runs.
         """
-        results = self.rank_each(images, self.cropper(bgr=bgr, prepared=prepared), trace)
+        results = self.rank_each(images, self.cropper(False, bgr, prepared, aligned), trace)
         return (each if isinstance(each, ImageError) else each[0] for each in results)
 
     def predict_faces(
@@ -138,25 +158,37 @@ class Predictor:
         return self._one(image, self.cropper(True, bgr), trace)
 
     def predict_video(
-        self, source: PathLike, *, faces: bool = True, every: int = 1, trace: bool = False
+        self,
+        source: PathLike,
+        *,
+        faces: bool | None = None,
+        aligned: bool = False,
+        every: int = 1,
+        trace: bool = False,
     ) -> Iterator[RankedFrame]:
         """Rank and follow the faces in a video file, `camera:N` or an `rtsp://` address.
 
-        Without `faces`, each frame is ranked whole. `every` takes one frame in that many. A live
-        source drops frames rather than fall behind. A file that is cut gives the frames that it
-        has, and then raises `ImageError`.
+        An animation or a TIFF of several pages is a video too. Each frame is ranked whole by a
+        model of whole pictures, with `aligned`, and with `faces=False`. `every` takes one frame in
+        that many. A live source drops frames rather than fall behind. A file that is cut gives the
+        frames that it has, and then raises `ImageError`.
         """
         self._calls.check_open()
         check_every(every)
         rank = partial(self.rank_crops, trace=trace)
-        return rank_video(os.fspath(source), every, self.manifest, self.cropper(faces), rank)
+        if faces is None:
+            faces = self.manifest.subject != PICTURES and not (aligned or self.options.aligned)
+        cropper = self.cropper(faces, aligned=aligned or not faces)
+        return rank_video(os.fspath(source), every, self.manifest, cropper, rank)
 
-    def embed(self, images: Images, *, bgr: bool = False, prepared: bool = False) -> Array:
+    def embed(
+        self, images: Images, *, bgr: bool = False, aligned: bool = False, prepared: bool = False
+    ) -> Array:
         """The features of a list of images, as a float32 array with a row for each.
 
         Where each regressor has its own encoder, a row has them side by side, the global one first.
         """
-        cropper = self.cropper(bgr=bgr, prepared=prepared)
+        cropper = self.cropper(False, bgr, prepared, aligned)
         parts = self._each_batch(lambda crops: self.backend.embed(_batch(crops)), images, cropper)
         width = len(self.backend.variant.encoders) * self.manifest.features
         return np.vstack([np.empty((0, width), np.float32), *map(np.hstack, parts)])
@@ -197,24 +229,32 @@ class Predictor:
 
     def face_finder(self) -> "FaceFinder":
         """Load the detector now. Otherwise it loads on its first use."""
-        if self._finder is None:
-            from mwr.faces.detection import FaceFinder
+        with self._loading:
+            if self._finder is None:
+                from mwr.faces.detection import FaceFinder
 
-            self._finder = FaceFinder(self.options)
+                self._finder = FaceFinder(self.options)
         return self._finder
 
-    # The other packages rank through these three.
+    # The other packages rank through these four.
 
-    def cropper(self, faces: bool = False, bgr: bool = False, prepared: bool = False) -> Cropper:
+    def finds_faces(self, faces: bool = False, aligned: bool = False) -> bool:
+        return finds_faces(self.manifest, faces, aligned or (self.options.aligned and not faces))
+
+    def cropper(
+        self, faces: bool = False, bgr: bool = False, prepared: bool = False, aligned: bool = False
+    ) -> Cropper:
+        """It gives one crop of each image, or with `faces` one of each face."""
         self._calls.check_open()
-        finder = self.face_finder() if faces else None
         return Cropper(
             self.manifest.preprocessing,
-            finder,
+            self.face_finder if self.finds_faces(faces, aligned or prepared) else None,
             bgr,
             prepared,
             self.options.fast_decode,
             self._large,
+            keep_crops=self.manifest.subject == FACES,
+            largest=not faces,
         )
 
     def rank_crops(self, groups: Sequence[list[Crop]], trace: bool) -> list[list[Prediction]]:
@@ -227,7 +267,7 @@ class Predictor:
 
     @property
     def _chunker(self) -> Chunker:
-        return Chunker(self._frames, self.manifest.preprocessing)
+        return Chunker(self._frames, self.manifest.preprocessing, self.max_batch)
 
     def _frames(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
         with self._calls:
@@ -237,7 +277,7 @@ class Predictor:
         (result,) = self._rank(cropper, trace, [self._chunker.one(image)])
         if isinstance(result, ImageError):
             if isinstance(image, str | os.PathLike):
-                raise ImageError(f"{shown_name(os.fspath(image))}: {result}") from result
+                raise type(result)(f"{shown_name(os.fspath(image))}: {result}") from result
             raise result
         return result
 
@@ -272,7 +312,7 @@ class Predictor:
         for part in self._in_flight(attempt, images, cropper):
             if isinstance(part, tuple):
                 row = len(parts) * self._chunk_size(cropper) + part[0]
-                raise ImageError(f"image {row} of the batch: {part[1]}") from part[1]
+                raise type(part[1])(f"image {row} of the batch: {part[1]}") from part[1]
             parts.append(part)
         return parts
 
@@ -298,6 +338,7 @@ class Predictor:
             found = self.reporter.report(loaded, trace)
         if isinstance(crops, list) and (faces := [crop.face for crop in crops if crop.face]):
             about = {key: np.array([getattr(f, key) for f in faces]) for key in ("box", "score")}
+            about["unfamiliar"] = doubtful_faces(found.familiarity, about["score"])
             return PredictionColumns(found.as_dict() | about)
         return found
 

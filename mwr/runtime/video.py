@@ -57,7 +57,7 @@ class RankedFrame:
 def rank_video(
     source: str, every: int, manifest: Manifest, cropper: Cropper, rank: RankCrops
 ) -> Iterator[RankedFrame]:
-    frames, live = read_frames(source, every), is_live(source)
+    frames, live = read_frames(source, every, manifest.preprocessing.bits), is_live(source)
     # From a live source only the newest frame is taken, and only when the last one is done.
     groups = in_background(([frame] for frame in frames) if live else in_groups(frames), drop=live)
     seen = _seen(groups, cropper)
@@ -96,19 +96,26 @@ def in_groups(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
 
 
 def _seen(groups: Iterable[list[Frame]], cropper: Cropper) -> Generator[list[_Seen], None, None]:
-    finder, prepare = cropper.finder, cropper.preprocessing
-    if not finder:
+    prepare = cropper.preprocessing
+    if not cropper.finder:
         for group in groups:
             yield [(frame, [Crop(prepare(frame.picture.image()))], []) for frame in group]
         return
     from mwr.faces.following import Follower
     from mwr.faces.tracking import Tracker
 
+    finder = cropper.finder()
     follower, tracker = Follower(finder), Tracker()
     for group in groups:
         seen: list[_Seen] = []
-        for frame, (found, cut) in zip(group, follower.follow(group), strict=True):
-            faces = finder.aligned(frame.picture, found, prepare)
+        followed = iter(follower.follow([frame for frame in group if not frame.page]))
+        for frame in group:
+            if frame.page:
+                faces, cut = finder.faces(frame.picture, prepare, cropper.keep_crops), True
+                tracker.tracks.clear()
+            else:
+                found, cut = next(followed)
+                faces = finder.aligned(frame.picture, found, prepare)
             crops = [Crop(face.pixels, face) for face in faces]
-            seen.append((frame, crops, tracker.assign(faces, frame.time, cut)))
+            seen.append((frame, crops, tracker.assign(faces, frame.time, frame.picture.size, cut)))
         yield seen

@@ -16,7 +16,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
 
 from mwr.bundle.info import bundle_info
-from mwr.errors import ImageError, OverloadedError, first_line
+from mwr.errors import ImageError, InputError, OverloadedError, first_line
 from mwr.runtime.batcher import Batcher
 from mwr.runtime.predictor import Predictor
 from mwr.serve import schema
@@ -52,7 +52,8 @@ def make_app(
     )
     stack.enter_context(batcher)
     metrics.queue.set_function(lambda: batcher.waiting)
-    predicting, close = Predicting(batcher, Uploads(limits), metrics), stack.pop_all().close
+    predicting = Predicting(batcher, Uploads(limits), metrics, images is not None)
+    close = stack.pop_all().close
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -73,9 +74,11 @@ def make_app(
         responses=schema.PROBLEMS,
         openapi_extra={"requestBody": schema.BODY},
     )
-    async def predict(request: Request, faces: bool = False, trace: bool = False) -> Response:
+    async def predict(
+        request: Request, faces: bool = False, aligned: bool = False, trace: bool = False
+    ) -> Response:
         """Rank the image in the body, or each multipart `file`."""
-        return _json({"predictions": await predicting.rows(request, faces, trace)})
+        return _json({"predictions": await predicting.rows(request, faces, aligned, trace)})
 
     @app.get("/health", responses={503: schema.PROBLEMS[503]})
     async def health() -> dict[str, str]:
@@ -160,6 +163,10 @@ def _explain_errors(app: FastAPI) -> None:
     @app.exception_handler(ImageError)
     async def lost_picture(_: Request, error: ImageError) -> Response:
         return _json({"detail": str(error)}, 404)
+
+    @app.exception_handler(InputError)
+    async def wrong_option(_: Request, error: InputError) -> Response:
+        return _json({"detail": str(error)}, 422)
 
     @app.exception_handler(ClientDisconnect)
     async def left(_: Request, error: ClientDisconnect) -> Response:

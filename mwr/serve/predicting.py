@@ -24,12 +24,16 @@ class Predicting:
     batcher: Batcher
     uploads: Uploads
     metrics: Metrics
+    names_references: bool
 
-    async def rows(self, request: Request, faces: bool, trace: bool) -> list[Row]:
+    async def rows(self, request: Request, faces: bool, aligned: bool, trace: bool) -> list[Row]:
+        faces = self.batcher.model.finds_faces(faces, aligned)
         self.batcher.check_room()  # Before the body is read, so that a refusal costs little.
         async with self.uploads.read(request) as files:
             names = [name for name, _ in files]
-            futures = self.batcher.submit_all([each for _, each in files], faces=faces, trace=trace)
+            futures = self.batcher.submit_all(
+                [each for _, each in files], faces=faces, aligned=aligned, trace=trace, frames=True
+            )
             files.clear()
             results = asyncio.gather(*map(asyncio.wrap_future, futures), return_exceptions=True)
             # After the body, all that can arrive is word that the client has left.
@@ -55,7 +59,7 @@ class Predicting:
         return rows
 
     def _rows_of(
-        self, name: str, found: list[Prediction] | BaseException, faces: bool
+        self, name: str, found: list[list[Prediction]] | BaseException, faces: bool
     ) -> list[Row]:
         if isinstance(found, ImageError):
             self.metrics.errors.labels("image").inc()
@@ -69,5 +73,13 @@ class Predicting:
                 exc_info=None if isinstance(found, MWRError) else found,
             )
             raise HTTPException(503, f"the backend has failed: {first_line(found)}", RETRY)
-        self.metrics.ranked(found)
-        return picture_rows({"source": name}, found, faces)
+        rows = []
+        for frame, own in enumerate(found):
+            self.metrics.ranked(own)
+            place: Row = {"source": name} | ({"frame": frame} if len(found) > 1 else {})
+            rows += picture_rows(place, own, faces)
+        if not self.names_references:
+            for row in filter(lambda row: "trace" in row, rows):
+                row["trace"] = [s | {"lower_file": "", "upper_file": ""} for s in row["trace"]]
+                row["nearest"] = [each | {"file": None} for each in row["nearest"]]
+        return rows

@@ -5,7 +5,8 @@ import logging
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from mwr.data.images import images_under
+from mwr.data.folders import images_under
+from mwr.files import DIGEST, digest
 from mwr.method.units import Rank
 from mwr.runtime.predictor import Predictor
 
@@ -21,15 +22,19 @@ class ReferencePictures:
         self._paths: dict[tuple[str, Rank], Path] = {}
         if folder is None:
             return
-        by_name = defaultdict(list)
-        for path in images_under(folder):
-            by_name[path.name].append(path)
-        wanted = {
+        arrays = model.backend.arrays
+        wanted = set(zip(arrays["files"].tolist(), arrays["ranks"].tolist(), strict=True)) | {
             (reference.file, rank)
             for regressor in manifest.method.regressors
             for w in regressor.windows
             for reference, rank in ((w.lower_reference, w.lower), (w.upper_reference, w.upper))
         }
+        by_name, digests = defaultdict(list), any(file.startswith(DIGEST) for file, _ in wanted)
+        for path in images_under(folder):
+            if digests:
+                by_name[digest(path)] = [path]
+            else:
+                by_name[path.name].append(path)
         for file, place in wanted:
             rank, parts = manifest.units.rank(place), PurePosixPath(file).parts
             found = by_name[parts[-1]] if parts else []

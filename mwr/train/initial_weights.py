@@ -154,4 +154,5 @@ def _defaults(preprocessing: Preprocessing) -> dict[str, Any]:
         "mean": preprocessing.mean,
         "std": preprocessing.std,
         "bits": preprocessing.bits,
+        "face_template": preprocessing.face_template,
     }

@@ -1,5 +1,6 @@
 """The training loop: encoders, epochs, and the state that lets a killed run resume."""
 
+import io
 import json
 import logging
 import math
@@ -198,8 +199,9 @@ class TrainingLoop:
         with atomic_file(self.folder / METRICS) as scratch:
             scratch.write_text("".join(json.dumps(each) + "\n" for each in self.metrics))
         with atomic_file(self.folder / STATE) as scratch:
-            state = {key: part.state_dict() for key, part in parts.items()}
-            torch.save({"metrics": self.metrics, **state}, scratch)
+            state, saved = {key: part.state_dict() for key, part in parts.items()}, io.BytesIO()
+            torch.save({"metrics": self.metrics, **state}, saved)  # Its own writer hides the cause.
+            scratch.write_bytes(saved.getbuffer())
         log.info(
             f"{row[ENCODER]}, epoch %(epoch)d: loss %(loss).3f, validation MAE %(initial_mae).2f "
             "initial, %(global_mae).2f global, %(mae).2f final (%(seconds).0f s)",

@@ -5,6 +5,7 @@ import logging
 import math
 import statistics
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -16,18 +17,21 @@ from mwr.data.labels import (
     ListOptions,
     Sample,
     check_images,
+    label_name,
     on_grid,
     read_list,
     read_lists,
+    read_written,
     write_list,
 )
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.preprocessing import FACE_TEMPLATE, Preprocessing
 from mwr.data.splitting import split
+from mwr.data.strays import check_strays
 from mwr.errors import InputError
 from mwr.faces.detection import FaceFinder
 from mwr.faces.options import FaceOptions
 from mwr.faces.samples import align_samples
-from mwr.files import PathLike, atomic_folder
+from mwr.files import PathLike, atomic_folder, locked
 from mwr.method.task import make_task
 from mwr.method.units import Units, choose_units
 from mwr.networks.modules import ModelConfig, Regressors
@@ -46,6 +50,7 @@ from mwr.train.run_folder import (
     read_run,
 )
 from mwr.train.settings import Settings, TrainOptions
+from mwr.train.subject import as_begun, with_subject
 
 log = logging.getLogger(__name__)
 
@@ -58,15 +63,21 @@ def run_training(
     options: TrainOptions,
     encoder: nn.Module | Path | None,
 ) -> list[dict[str, Any]]:
-    saved = read_run(folder) if (folder / DESCRIPTION).exists() else None
-    if not saved and folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} holds something other than a run: choose another --out")
-    with join_processes(options.device) as processes:
+    with join_processes(options.device) as processes, ExitStack() as stack:
+        if processes.leads:
+            stack.enter_context(locked(folder))
+        saved = read_run(folder) if (folder / DESCRIPTION).exists() else None
+        if not saved and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            raise InputError(f"{folder} holds something other than a run: choose another --out")
         samples = read_lists(lists, listing)
+        if not saved:
+            check_strays(samples)
         units = choose_units([sample.label for sample in samples])
         fit = on_grid(samples, units)
         if options.validation_list:
             held = on_grid(read_list(options.validation_list, replace(listing, where=())), units)
+            if not saved:
+                check_strays([*samples, *held])
         else:
             top_up = not saved or saved.tops_up_validation
             fit, held = split(fit, settings.validation, settings.split_by, top_up)
@@ -75,6 +86,9 @@ def run_training(
         run = _plan(start, fit, held, listing.classes, units, names)
         if saved:
             run = _continued(saved, run, folder, settings.epochs)
+        else:
+            about = run.config.preprocessing, label_name(samples[0], listing), options.detector
+            run = structs.replace(run, settings=with_subject(run.settings, fit, *about))
         model = start.model(run.config, fit)
         tracer = _tracer(model, run) if start.module is not None and processes.leads else None
         processes.wait()
@@ -83,8 +97,9 @@ def run_training(
         elif processes.leads:
             _create(run, folder, model, fit, held, options.detector)
         processes.wait()
-        if settings.faces:
-            fit, held = (_aligned(folder / name, units) for name in (TRAIN_LIST, VALIDATION_LIST))
+        if run.settings.faces:
+            lists = folder / TRAIN_LIST, folder / VALIDATION_LIST
+            fit, held = (on_grid(read_written(Path(each)), units) for each in lists)
         if start.graph is not None and not start.earlier:
             model.encoders[0].standardise(fit, run.config.preprocessing)
         if processes.leads:
@@ -98,11 +113,6 @@ def run_training(
         return TrainingLoop(
             run, folder, model, fit, held, processes, tracer, bool(start.earlier)
         ).fit()
-
-
-def _aligned(path: Path, units: Units) -> list[Sample]:
-    samples = on_grid(read_list(path), units)
-    return [replace(each, source=int(each.fields.get("list", 0))) for each in samples]
 
 
 def _plan(
@@ -119,7 +129,8 @@ def _plan(
     colours: list[Any] = [tuple(getattr(settings, key) or defaults[key]) for key in ("mean", "std")]
     resizing = defaults.get("crop_mode") != "squash", defaults["interpolation"]
     bits = settings.bits or defaults.get("bits")
-    unsized = Preprocessing(1, 1, *resizing, colours[0], colours[1], bits=bits)
+    template = defaults.get("face_template", FACE_TEMPLATE)
+    unsized = Preprocessing(1, 1, *resizing, colours[0], colours[1], template, bits)
     side = statistics.median(check_images(fit + held, unsized))
     size = settings.size or defaults["input_size"][-1]
     if not settings.size and not defaults.get("fixed_input_size"):
@@ -131,8 +142,10 @@ def _plan(
     preprocessing = structs.replace(unsized, size=size, resize=resize)
     shared = settings.encoders == "shared"
     config = ModelConfig(start.architecture, preprocessing, len(task.spans), shared)
-    rows = repr([[(sample.name, sample.label) for sample in side] for side in (fit, held)])
-    data = {"list": name, "images": len(fit), "digest": hashlib.sha256(rows.encode()).hexdigest()}
+    sides = [[(sample.name, sample.label) for sample in side] for side in (fit, held)]
+    data: dict[str, Any] = {"list": name, "images": len(fit)}
+    for key, rows in (("digest", sides), ("rows", sorted(sides[0] + sides[1]))):
+        data[key] = hashlib.sha256(repr(rows).encode()).hexdigest()
     return Run(
         settings, task, config, data | ({"encoder": start.identity} if start.identity else {})
     )
@@ -140,7 +153,7 @@ def _plan(
 
 def _continued(saved: Run, wanted: Run, folder: Path, epochs: int | None) -> Run:
     """The saved run, with more epochs if they are asked for. Any other change is refused."""
-    old, new = asdict(saved.settings), asdict(wanted.settings)
+    old, new = asdict(saved.settings), asdict(as_begun(wanted.settings, saved.settings))
     if not epochs or epochs > old["epochs"]:
         old["epochs"] = new["epochs"] = epochs or old["epochs"]
     changes = [f"{key} {old[key]}, not {new[key]}" for key in old if old[key] != new[key]]

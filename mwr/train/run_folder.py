@@ -15,7 +15,7 @@ from mwr.networks.modules import MODULE, ONNX, ModelConfig, Regressors
 from mwr.networks.onnx_encoder import OnnxEncoder, read_graph
 from mwr.train.settings import Settings
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 DESCRIPTION, WEIGHTS, STATE, METRICS = "run.json", "model.safetensors", "state.pt", "metrics.jsonl"
 TRAIN_LIST, VALIDATION_LIST, FACES = "train.csv", "validation.csv", "faces"
 CURVE = "learning-curve.png"
@@ -29,7 +29,7 @@ class Run(Struct, frozen=True, forbid_unknown_fields=True):
     task: Task
     config: ModelConfig = msgspec.field(name="blueprint")
     data: dict[str, Any]
-    """The list's name, its size, and a digest of its rows."""
+    """The list's name, its size, and digests of its rows: as they were split, and as a set."""
     format_version: int = RUN_FORMAT
 
     def save(self, folder: Path) -> None:

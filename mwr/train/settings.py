@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from mwr.bundle.subject import PICTURES, Subject
 from mwr.data.depth import BitsOption
 from mwr.errors import InputError
 from mwr.faces.options import DetectorOption
@@ -39,7 +40,7 @@ def _numbers(help: str, metavar: str, **about: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Settings(BitsOption):
+class Settings(Subject, BitsOption):
     """What a run stores, and is resumed with. None leaves a value to be chosen from the data."""
 
     backbone: str = option("resnet18.a1_in1k", "A timm model, or mini.")
@@ -73,13 +74,15 @@ class Settings(BitsOption):
     augment: str = option("paper", "Random changes to each image.", choices=AUGMENTATIONS)
     balance: float = option(0.0, "How far to even out the ranks' shares.", least=0, most=1)
     list_weights: tuple[float, ...] | None = _numbers("Each list's share of an epoch.", "A,B")
-    faces: bool = option(False, "Train on each image's largest face.")
+    faces: bool = option(False, "Align each image's largest face, whatever they show.")
     validation: float = option(0.1, "The share that is held out.", least=1e-6, most=0.999)
     split_by: str | None = option(None, "Keep rows with one value here on one side.", "COLUMN")
     seed: int = option(0, "Of all that is random.", least=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.faces and self.subject == PICTURES:
+            raise InputError("--faces trains on faces: leave out --subject pictures")
         for name, given in (("mean", self.mean), ("std", self.std)):
             if given is not None and (len(given) != 3 or not all(map(math.isfinite, given))):
                 raise InputError(f"{name} is three numbers, for red, green and blue, not {given}")

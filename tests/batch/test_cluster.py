@@ -116,3 +116,16 @@ def test_a_cluster_with_a_gpu(bundle, model, pictures):
     assert [row["rank"] for row in json_lines(done.stdout)] == [
         each.rank for each in model.predict_batch(pictures)
     ]
+
+
+def test_a_local_cluster_is_refused_once_ray_was_imported():
+    code = """
+import ray, mwr
+from mwr.batch.ray_connection import connect
+ray.init = None
+try:
+    connect("local").__enter__()
+except mwr.BackendError as error:
+    print(error)
+"""
+    assert "open to the network" in run(sys.executable, "-c", code).stdout

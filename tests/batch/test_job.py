@@ -94,7 +94,7 @@ def test_a_picture_with_only_some_of_its_faces_is_done_again(tmp_path):
     line = '{"source": "%s", "faces": 2, "face": %d, "rank": 30}\n'
     first = line % ("a", 0) + line % ("a", 1)
     (tmp_path / "out").write_text(first + line % ("b", 0))
-    done = read_done(tmp_path / "out", "jsonl", faces=True)
+    done = read_done(tmp_path / "out", "jsonl")
     assert (dict(done.inputs), done.length) == ({"a": 1}, len(first))
 
 

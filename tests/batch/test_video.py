@@ -44,7 +44,7 @@ def test_a_summary_has_a_row_for_each_track(bundle, clip, tmp_path):
     assert [row["track_rank"] for row in rows[:2]] == [last[0], last[1]]
     text = mwr("predict", *inputs, "--format", "csv", fails=True).stdout
     assert [row["frames"] for row in csv.DictReader(io.StringIO(text))] == [*"53153", ""]
-    assert "needs --faces" in refusal("predict", bundle, clip, "--summary")
+    assert "needs faces" in refusal("predict", bundle, clip, "--summary")
 
 
 def test_a_resumed_video_has_the_same_tracks(bundle, clip, tmp_path):
@@ -63,11 +63,12 @@ def test_a_drawn_video_has_the_originals_timing(bundle, clip, tmp_path, name, co
     x, y, _, height = json_lines(mwr(*command, "--format", "jsonl").stdout)[1]["box"]
     frames = list(read_frames(str(tmp_path / name)))
     assert [frame.time for frame in frames] == pytest.approx(TIMES)
-    red, green, _ = frames[1].picture.image().getpixel((x + 1, y + height // 2))
-    assert green > red + 50
+    red, green, blue = frames[1].picture.image().getpixel((x + 1, y + height // 2))
+    assert red > green > blue + 50  # The model of glasses finds a face unfamiliar.
     with av.open(str(tmp_path / name)) as file:
         made = file.streams.video[0].codec_context
         assert (made.name, made.pix_fmt) == (codec, "yuv420p")
+        assert (made.colorspace, made.color_primaries, made.color_trc) == (1, 1, 1)
     assert "exists" in refusal(*command)
 
 

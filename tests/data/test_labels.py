@@ -5,7 +5,7 @@ import pytest
 
 from mwr import InputError
 from mwr.data.labels import ListOptions, read_list
-from mwr.data.sheets import read_table
+from mwr.data.sheets import read_tables
 from tests.support import DATA, needs_data
 
 CLEAN = "filename,age\nsub/a.jpg,25\nsub/é b.jpg,30\n"
@@ -114,7 +114,7 @@ def test_the_authors_lists(tmp_path):
     lists = [path for path in (DATA / "lists").iterdir() if path.suffix != ".md"]
     assert len(lists) >= 4
     for path in lists:
-        header, rows = read_table(path, lambda cells: "filename" in cells)
+        ((_, header, rows),) = read_tables(path, lambda cells: "filename" in cells)
         table = [dict(zip(header, cells, strict=False)) for _, cells in rows]
         for row in table:
             (tmp_path / row["filename"]).parent.mkdir(parents=True, exist_ok=True)
@@ -124,3 +124,53 @@ def test_the_authors_lists(tmp_path):
         assert [(s.name, s.rank) for s in samples] == [
             (r["filename"], float(r["age"])) for r in table
         ]
+
+
+@pytest.mark.parametrize("later", ["fine", 'a 5" print', 'about 5"'])
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_an_unclosed_quote_drops_no_rows(read, later, delimiter):
+    text = f'filename,age,notes\nsub/a.jpg,25,"blurred\nsub/é b.jpg,30,{later}\nsub/a.jpg,7,\n'
+    with pytest.raises(InputError, match="row 2: a quote is opened"):
+        read(text.replace(",", delimiter))
+
+
+def test_a_note_can_have_several_lines(read):
+    assert (
+        read('filename,age,notes\nsub/a.jpg,25,"one,\ntwo, three, four"\nsub/é b.jpg,30,\n')
+        == EXPECTED
+    )
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("/mnt/x/a.jpg", "/mnt/y/a.jpg"),
+        ("a.jpg", "D:\\x\\a.jpg"),
+        ("/mnt/sub/é b.jpg", "/mnt/other/a.jpg"),
+        ("HERE/sub/é b.jpg", "HERE/sub/only-here.jpg"),
+    ],
+)
+def test_a_missing_file_is_not_taken_for_another(read, tmp_path, names):
+    for name in ("a.jpg", "only-here.jpg"):
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match=r"row 3: the image .* is missing"):
+        read("filename,age\n{},25\n{},30\n".format(*names).replace("HERE", str(tmp_path)))
+
+
+def test_every_sheet_with_the_header_is_read(read, tmp_path):
+    book = openpyxl.Workbook()
+    for title, row in {"old": ["sub/a.jpg", 25], "new": ["sub/é b.jpg", 30]}.items():
+        sheet = book.create_sheet(title)
+        sheet.append(["filename", "age"])
+        sheet.append(row)
+    book.create_sheet("notes").append(["made in spring"])
+    book.save(tmp_path / "list.xlsx")
+    assert read(None, "list.xlsx") == EXPECTED
+    assert read(None, "list.xlsx", where="sheet=new") == EXPECTED[1:]
+
+
+@pytest.mark.parametrize("header", ["", "Unnamed: 0"])
+def test_a_column_of_files_needs_no_header(read, header):
+    text = CLEAN.replace("filename", header)
+    assert read(text) == read(text, file_column="1") == EXPECTED
+    assert read(text.replace("age", "0"), rank_column="0") == EXPECTED

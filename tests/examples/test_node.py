@@ -41,7 +41,7 @@ def test_faces_of_any_size_get_pythons_ranks(in_node, tmp_path):
         faces.append(tmp_path / f"{face.stem}.png")
         Image.open(face).resize(size).save(faces[-1])
     with Predictor(AGES, "cpu") as model:
-        expected = [each.rank for each in model.predict_batch(faces)]
+        expected = [each.rank for each in model.predict_batch(faces, aligned=True)]
     assert in_node(*faces) == expected
 
 

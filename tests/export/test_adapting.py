@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import pytest
 
 import mwr as package
 from mwr import Predictor
+from mwr.bundle.reader import Bundle
 from mwr.data.labels import read_list, write_list
 from mwr.export.fitting import Fitter
 from mwr.onnx_runtime import cpu_session
@@ -107,7 +109,9 @@ def test_intervals_alone_are_widened_for_noisy_labels(bundle, model, glasses, tm
 def test_the_map_never_falls():
     values = np.linspace(0, 9, 50)
     features = np.random.default_rng(0).normal(size=(50, 4))
-    correction = Fitter(values, features, 9 - values, features, (0, 9)).fit("line", slice(None))
+    correction = Fitter(values, features, 9 - values, features, values, (0, 9)).fit(
+        "line", slice(None)
+    )
     assert np.diff(correction.values).min() >= 0
 
 
@@ -139,3 +143,44 @@ def test_photos_by_person(tmp_path):
         AGES, DATA / "fgnet" / "labels.csv", tmp_path / "b.mwr", **options
     )
     assert result.images == 55 and result.before.bias > 1 and result.unfamiliar < 5
+
+
+@pytest.mark.parametrize("start", ["bundle", "adapted"])
+def test_a_narrow_list_leaves_the_other_ranks_alone(request, start, glasses, pictures, tmp_path):
+    """Its labels are all but the same, which any correction could learn by heart."""
+    source = request.getfixturevalue(start)
+    labels = listed(tmp_path / "own.csv", glasses / "train", lambda _: 5, "[4-6]/*")
+    assert "speaks only for" in mwr("adapt", source, labels, "--out", tmp_path / "b.mwr").stderr
+    written = tmp_path / "b.mwr" if (tmp_path / "b.mwr").exists() else source
+    with Predictor(source) as old, Predictor(written) as new:
+        before, after = (
+            e.predict_batch(pictures[:8] + pictures[-8:], columns=True) for e in (old, new)
+        )
+        assert np.abs(after.value - before.value).mean() < 0.1
+        assert new.manifest.intervals == old.manifest.intervals
+
+
+@needs_data
+def test_ages_on_teenagers_alone(tmp_path):
+    samples = read_list(DATA / "utkface" / "all-ages-test.csv")
+    write_list(
+        tmp_path / "own.csv", [each for each in samples[1::2] if 13 <= each.rank <= 24][:200]
+    )
+    write_list(tmp_path / "all.csv", samples[::12])
+    if package.export.adapt(AGES, tmp_path / "own.csv", tmp_path / "b.mwr", aligned=True).written:
+        stages = evaluation(tmp_path / "b.mwr", tmp_path / "all.csv", "--aligned")["stages"]
+        *_, walked, adapted = (each["mae"] for each in stages.values())
+        assert adapted < walked + 0.3
+    else:
+        assert not (tmp_path / "b.mwr").exists()
+
+
+def test_another_models_bundle_is_replaced_only_when_asked(bundle, six, trained, glasses, tmp_path):
+    labels = listed(tmp_path / "own.csv", glasses / "held", other_scale)
+    for command in (("adapt", bundle, labels), ("export", bundle), ("export", trained)):
+        out = shutil.copytree(six, tmp_path / f"{len(list(tmp_path.iterdir()))}.mwr")
+        assert "another model" in refusal(*command, "--out", out)
+        assert Bundle(out).manifest == Bundle(six).manifest
+    mwr("adapt", bundle, labels, "--out", out, "--overwrite")
+    mwr("export", bundle, "--out", out)
+    assert Bundle(out).manifest == Bundle(bundle).manifest

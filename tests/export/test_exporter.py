@@ -9,6 +9,7 @@ import torch
 
 from mwr.bundle.reader import Bundle
 from mwr.export import writer
+from mwr.files import digest
 from tests.support import ROOT, mwr, refusal, start, wait_until
 
 
@@ -21,9 +22,8 @@ def test_the_authors_files_get_utks_groups_and_their_codes_settings(six, authors
     assert manifest.preprocessing.std == manifest.preprocessing.mean
     rows = (authors / "references.csv").read_text().splitlines()
     for window in manifest.method.regressors[3].windows:
-        assert (
-            rows[window.lower_reference.row - 1] == f"{window.lower_reference.file},{window.lower}"
-        )
+        name, rank = rows[window.lower_reference.row - 1].split(",")
+        assert (digest(authors / name), int(rank)) == (window.lower_reference.file, window.lower)
 
 
 def test_a_bundle_holds_whole_batches_and_no_path(bundle, six, glasses):
@@ -119,3 +119,12 @@ def test_unusable_references(authors, tmp_path, ages, options, cause):
 def test_a_gpu_that_is_not_there(trained, bundle, pictures, tmp_path):
     assert "--device cpu" in refusal("export", trained, "--out", tmp_path / "b", "--device", "cuda")
     assert "no usable GPU" in refusal("predict", bundle, pictures[0], "--device", "cuda")
+
+
+def test_file_names_are_kept_only_when_asked(trained, bundle, tmp_path):
+    def names(path):
+        arrays = (found := Bundle(path)).arrays(found.manifest.variants[0])
+        return (path / "manifest.json").read_text() + " ".join(arrays["files"])
+
+    mwr("export", trained, "--out", tmp_path / "b", "--precision", "fp32", "--reference-names")
+    assert ".png" not in names(bundle) and ".png" in names(tmp_path / "b")

@@ -65,8 +65,8 @@ def test_rows_and_drawings(bundle, party, pictures, tmp_path):
     names = {path.name for path in (tmp_path / "drawn").iterdir()}
     assert names == {"party.jpg", "party-2.jpg", "0.jpg"}
     x, y, _, height = rows[0]["box"]
-    red, green, _ = Image.open(tmp_path / "drawn" / "party.jpg").getpixel((x + 1, y + height // 2))
-    assert green > red + 80
+    red, _, blue = Image.open(tmp_path / "drawn" / "party.jpg").getpixel((x + 1, y + height // 2))
+    assert rows[0]["unfamiliar"] and red > blue + 80
 
 
 def test_the_detector_prints_nothing(capfd):

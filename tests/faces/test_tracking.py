@@ -12,7 +12,7 @@ LOOKS = [
 
 def numbers(tracker, time, *places):
     faces = [Face((x, 0, 100, 100), 1.0, np.asarray(LOOKS[who])) for who, x in places]
-    return [track.number for track in tracker.assign(faces, time)]
+    return [track.number for track in tracker.assign(faces, time, (1280, 720))]
 
 
 def test_looks_decide_where_places_cannot():

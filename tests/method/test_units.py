@@ -42,9 +42,3 @@ def test_the_extremes_fall_on_the_ends_of_a_short_grid(labels):
     assert (units.nearest(min(labels)), units.nearest(max(labels))) == (0, last) and last <= 202
     places = np.linspace(0, last, 7)
     assert units.place(units.value(places)) == pytest.approx(places, abs=0.5)
-
-
-@pytest.mark.parametrize("stray", [2500, -2500])
-def test_a_mistyped_label_is_named(stray):
-    with pytest.raises(InputError, match=f"the rank {stray} lies far from all others"):
-        choose_units([*range(1, 90), stray])

@@ -8,6 +8,7 @@ from PIL import Image
 
 from mwr import Predictor
 from mwr.bundle.familiarity import Familiarity, familiarity_arrays
+from mwr.files import digest
 from tests.support import AGES, UTK, mwr, needs_data
 
 
@@ -39,27 +40,27 @@ def test_plain_frames_noise_and_other_things_are_unfamiliar(starter, pictures):
         Image.open(get_sample_data(name)) for name in ("logo2.png", "Minduka_Present_Blue_Pack.png")
     ]
     assert starter.predict_batch(
-        [*plain, *noise, *others, *pictures], columns=True
+        [*plain, *noise, *others, *pictures], aligned=True, columns=True
     ).unfamiliar.all()
-    assert starter.predict(plain[0]).unfamiliar is True
+    assert starter.predict(plain[0], aligned=True).unfamiliar is True
 
 
 @needs_data
 def test_faces_are_familiar(starter):
     rows = list(csv.DictReader((UTK / "all-ages-test.csv").read_text().splitlines()))[::12]
     paths = [next(UTK.glob(f"*/{row['filename']}")) for row in rows]
-    assert starter.predict_batch(paths, columns=True).unfamiliar.mean() <= 0.03
+    assert starter.predict_batch(paths, aligned=True, columns=True).unfamiliar.mean() <= 0.03
 
 
 def test_a_job_of_unfamiliar_pictures_is_told_once(bundle, pictures):
-    other = mwr("predict", AGES, *pictures)
+    other = mwr("predict", AGES, *pictures, "--aligned")
     assert other.stderr.count("cannot be trusted") == 1 and ": unfamiliar" in other.stdout
     assert "unfamiliar" not in mwr("predict", bundle, *pictures).stderr
 
 
 def test_a_resumed_job_counts_what_it_had_done(pictures, tmp_path):
     for name in ("rows.csv", "rows.jsonl"):
-        options = ("--out", tmp_path / name, "--resume")
+        options = ("--out", tmp_path / name, "--resume", "--aligned")
         mwr("predict", AGES, *pictures[:3], *options)
         assert "4 of 4 pictures" in mwr("predict", AGES, *pictures[:4], *options).stderr
 
@@ -82,6 +83,6 @@ def test_a_trace_names_its_references(bundle, glasses, pictures):
         (step["lower"], step["lower_file"]),
         (step["upper"], step["upper_file"]),
     ]:
-        assert (glasses / "train" / str(rank) / file).is_file()
+        assert file in map(digest, (glasses / "train" / str(rank)).iterdir())
     assert round(np.mean([rank for rank, _ in named])) == row["initial_rank"]
     assert named[0][1] in mwr("predict", bundle, pictures[9], "--trace").stdout

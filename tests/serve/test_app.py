@@ -9,9 +9,11 @@ from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
 from mwr import BackendError, InputError
+from mwr.files import digest
 from mwr.serve import create_app
 from tests.data.test_images import claiming, saved
 from tests.serve.conftest import running
+from tests.stored.test_formats import ARCHIVES, unpacked
 from tests.support import json_lines, mwr, portrait
 
 FP32 = {"device": "cpu", "precision": "fp32"}
@@ -27,7 +29,7 @@ def test_replies_are_the_rows_of_mwr_predict(served, bundle, tmp_path, flags):
     portrait().save(photo := tmp_path / "photo.jpg")
     options = [f"--{flag}" for flag in (*flags, "precision=fp32", "device=cpu", "format=jsonl")]
     rows = json_lines(mwr("predict", bundle, photo, *options).stdout)
-    client = served(bundle, **FP32)
+    client = served(bundle, images=tmp_path, **FP32)
     reply = client.post("/predict", content=photo.read_bytes(), params=dict.fromkeys(flags, True))
     assert reply.json() == {"predictions": [row | {"source": "body"} for row in rows]}
     schema = client.get("/openapi.json").json()["components"]["schemas"]["Row"]
@@ -108,9 +110,10 @@ def test_only_the_references_pictures_are_served(served, model, glasses, picture
     shutil.copy(pictures[0], private := folder / "private.png")
     client, step = served(model, images=folder), model.predict(pictures[20], trace=True).trace[0]
     reply = client.get("/reference", params={"file": step.lower_file, "rank": step.lower})
-    original = np.array(Image.open(folder / str(step.lower) / step.lower_file), int)
+    (path,) = (each for each in folder.glob("*/*") if digest(each) == step.lower_file)
+    original = np.array(Image.open(path), int)
     assert np.abs(np.array(Image.open(io.BytesIO(reply.content))) - original).mean() < 8
-    for name in (private.name, private, f"../train/{private.name}"):
+    for name in (private.name, digest(private), private, f"../train/{private.name}"):
         assert client.get("/reference", params={"file": str(name), "rank": 0}).status_code == 404
     with pytest.raises(InputError, match="needs a folder"):
         create_app(model, images=private)
@@ -124,3 +127,23 @@ def test_it_can_be_mounted(bundle, pictures):
         assert client.get("/ages/info").json()["bundle"]["ranks"] == [0, 9]
         assert client.get("/ages/openapi.json").json()["servers"] == [{"url": "/ages"}]
     inner.state.close()
+
+
+def test_without_their_pictures_no_reference_is_named(served, tmp_path):
+    old = unpacked(ARCHIVES[1], tmp_path)
+    image = (old / "images" / "3" / "0.jpg").read_bytes()
+    named, unnamed = (
+        served(old / "model.mwr", **options).post("/predict?trace=true", content=image).text
+        for options in ({"images": old / "images"}, {})
+    )
+    assert ".jpg" in named and ".jpg" not in unnamed and "rho" in unnamed
+
+
+def test_every_page_is_ranked_within_the_limits(served, model, pictures):
+    first, *others = (Image.open(each) for each in pictures[::15])
+    pages = saved(first, "TIFF", save_all=True, append_images=others)
+    rows = served(model).post("/predict", content=pages).json()["predictions"]
+    expected = [each.rank for each in model.predict_batch(pictures[::15])]
+    assert [(row["frame"], row["rank"]) for row in rows] == list(enumerate(expected))
+    reply = served(model, max_pixels=2 * first.width**2).post("/predict", content=pages)
+    assert reply.status_code == 422 and "past the limit" in reply.text

@@ -19,10 +19,12 @@ from mwr.bench.accuracy.scores import (
 from mwr.bundle.manifest import Manifest
 from mwr.bundle.reader import Bundle
 from mwr.data.labels import ListOptions, Sample, read_list
-from mwr.errors import ImageError, InputError, require
+from mwr.data.strays import check_strays
+from mwr.errors import ImageError, InputError, NoFaceError, require
 from mwr.files import PathLike
 from mwr.method.arrays import Array
 from mwr.progress import progress
+from mwr.runtime.crops import finds_faces
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor
 
@@ -41,25 +43,29 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a bundle on a label list. Returns what `mwr eval --format json` prints.
 
-    With `faces`, each image's largest face is scored, and images with none are counted apart.
-    The other keywords are the `ListOptions` and the `PredictorOptions`.
+    A model of faces, or any with `faces`, is scored on each image's largest face, and images with
+    none are counted apart. The other keywords are the `ListOptions` and the `PredictorOptions`.
     """
     manifest, by = Bundle(bundle).manifest, [by] if isinstance(by, str) else by
     samples = read_list(labels, replace(ListOptions.take(options), classes=manifest.classes))
+    check_strays(samples, manifest.span)
     for column in by:
         if column.casefold() != "rank":
             samples[0].column(column)
-    spreads = {s.row: label_spread(s) for s in samples if "stdv" in s.fields}
+    spreads = {s: label_spread(s) for s in samples if "stdv" in s.fields}
     if report:
         require("matplotlib", "plots")
         from mwr.bench.accuracy.report import check_folder, write_report
 
         check_folder(Path(report))
     with Predictor(bundle, **options) as model:
+        faces = finds_faces(manifest, faces, model.options.aligned)
         found = progress(_predictions(model, samples, faces, bool(report)), "images", len(samples))
         cases = [Case(sample, each) for sample, each in zip(samples, found, strict=True) if each]
     if not cases:
-        raise InputError(f"no face was found in any of {len(samples)} images: leave out --faces")
+        raise InputError(
+            f"no face was found in {len(samples)} images: if they are crops, add --aligned"
+        )
 
     def pairs(some: Sequence[Case], field: str = "rank") -> tuple[Array, Array]:
         found = np.array([getattr(case.prediction, field) for case in some])
@@ -67,7 +73,7 @@ def evaluate(
 
     def scored(some: Sequence[Case], field: str = "rank") -> dict[str, Any]:
         found, truth = pairs(some, field)
-        own = np.array([spreads[case.sample.row] for case in some]) if spreads else None
+        own = np.array([spreads[case.sample] for case in some]) if spreads else None
         measures = scores(found, truth, manifest, cs, own)
         return {"count": len(some), **measures, "mae_interval": mae_interval(found - truth)}
 
@@ -101,11 +107,12 @@ def evaluate(
 def _predictions(
     model: Predictor, samples: Sequence[Sample], faces: bool, trace: bool
 ) -> Iterator[Prediction | None]:
-    results = model.rank_each([sample.path for sample in samples], model.cropper(faces), trace)
+    cropper = replace(model.cropper(faces), largest=True)
+    results = model.rank_each([sample.path for sample in samples], cropper, trace)
     for sample, result in zip(samples, results, strict=True):
-        if isinstance(result, ImageError):
+        if isinstance(result, ImageError) and not isinstance(result, NoFaceError):
             raise sample.error(result)
-        yield result[0] if result else None
+        yield result[0] if isinstance(result, list) else None
 
 
 def _coverage(cases: Sequence[Case], manifest: Manifest) -> dict[str, float]:

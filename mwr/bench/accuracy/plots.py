@@ -131,8 +131,8 @@ def worst(cases: Sequence[Case], manifest: Manifest) -> Figure:
         image = case.sample.load(manifest.preprocessing)
         image.thumbnail((200, 200))
         axes.imshow(image)
-        name = _plain(case.sample.name)
-        title = f"{case.sample.label}, ranked {case.prediction.rank}\n{name}"
+        name, mark = _plain(case.sample.name), ", unfamiliar" * bool(case.prediction.unfamiliar)
+        title = f"{case.sample.label}, ranked {case.prediction.rank}{mark}\n{name}"
         axes.set_title(title, fontsize=7, parse_math=False)
     return figure
 

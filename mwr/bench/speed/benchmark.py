@@ -45,8 +45,8 @@ def bench(
 ) -> dict[str, Any]:
     """Measure speed and memory, on the images of `inputs` or on made-up ones.
 
-    With `faces`, photos and videos are also timed the whole way. With `latency`, in milliseconds,
-    `best` names the fastest batch size and precision whose calls keep within it.
+    A model of faces, or any with `faces`, is also timed the whole way from those inputs. With
+    `latency`, in milliseconds, `best` names the fastest batch size and precision within it.
     Returns what `mwr bench --format json` prints. Other keywords are `PredictorOptions`.
     """
     batches = [batch] if isinstance(batch, int) else batch
@@ -62,6 +62,7 @@ def bench(
         batches = batches or (*usual, *[first.max_batch] * (first.setup.device != "cpu"))
         folder = Path(stack.enter_context(TemporaryDirectory()))
         paths = image_paths(inputs, MOST_IMAGES)
+        faces = first.finds_faces(faces, aligned=not paths and not faces)
         videos = [path for path in paths if is_stream(path)]
         photos = [path for path in paths if path not in videos]
         if any(map(is_live, videos)) or (videos and not faces):
@@ -102,6 +103,7 @@ def bench(
         if start_up:
             some = min(100, max(1, budget // 10))
             chosen = {"faces": faces, "backend": first.setup.backend, "device": first.setup.device}
+            chosen["aligned"] = not faces
             counts = sorted({1, some, 10 * some})
             path = str(first.bundle.path)
             result["processes"] = process_costs(path, work.files, counts, options | chosen)

@@ -53,7 +53,7 @@ def break_down(model: Predictor, files: Sequence[str]) -> Breakdown:
     found, preprocessing = Breakdown(), model.manifest.preprocessing
     images = []
     for file in files:
-        image = found.timed("decode", partial(model.cropper().decode, file))
+        image = found.timed("decode", partial(model.cropper(aligned=True).decode, file))
         images.append(found.timed("resize", partial(preprocessing, image)))
     with ExitStack() as stack:
         batch = found.timed("upload", lambda: stack.enter_context(model.backend.load(images)))

@@ -103,5 +103,5 @@ def _contenders(
         "ceiling": one_by_one(partial(bare, "encoder")),
         "heads": one_by_one(partial(bare, "head")),
         "stream": stream(arrays, laps, prepared=True, columns=True),
-        "jpeg": stream(files, 1),
+        "jpeg": stream(files, 1, aligned=True),
     }

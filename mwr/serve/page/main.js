@@ -42,9 +42,9 @@ async function connect() {
   const { ranks, provenance } = info.bundle;
   const range = ranks.map((rank) => rankName(info, rank)).join(" to ");
   $("model").textContent = `The model ${info.name} ranks from ${range}, on ${info.setup.backend} (${info.setup.device}).`;
-  // A bundle does not say what it ranks, but ages have geometric windows and no class names.
+  // An older bundle does not say what it ranks, but ages have geometric windows and no class names.
   const likeAges = provenance.task?.scale.geometric && !info.bundle.classes.length;
-  $("faces").checked = Boolean(provenance.settings?.faces || likeAges);
+  $("faces").checked = info.bundle.subject ? info.bundle.subject === "faces" : Boolean(provenance.settings?.faces || likeAges);
   $("key-form").hidden = true;
   say("Choose, drop or paste a picture to begin.");
 }
@@ -70,7 +70,7 @@ async function rank(file) {
       const most = `it has more than the ${info.limits.max_body / 1e6} MB that this server takes`;
       throw Object.assign(new Error(most), { status: 413 });
     }
-    const path = `predict?trace=true&faces=${$("faces").checked}`;
+    const path = `predict?trace=true&${$("faces").checked ? "faces" : "aligned"}=true`;
     const { predictions } = await (await request(path, { method: "POST", body: file })).json();
     if (turn === latest) show(predictions, file.name, visible);
   } catch (error) {
