@@ -54,7 +54,7 @@ def test_every_command_keeps_the_unit(in_litres, glasses, pictures, tmp_path):
     assert rank == pytest.approx(found.rank) and value == pytest.approx(found.value, abs=1e-4)
     mwr("predict", bundle, pictures[7], "--trace", "--out", tmp_path / "rows.parquet")
     (row,) = (
-        pytest.importorskip("pyarrow.parquet").read_tables(tmp_path / "rows.parquet").to_pylist()
+        pytest.importorskip("pyarrow.parquet").read_table(tmp_path / "rows.parquet").to_pylist()
     )
     assert (row["rank"], tuple(row["interval"])) == (alone.rank, alone.interval)
     assert f" {alone.rank} " in mwr("predict", bundle, pictures[7]).stdout
