@@ -14,6 +14,8 @@ from click.testing import CliRunner
 from PIL import Image
 
 from mwr import MissingExtraError
+from mwr.bundle.manifest import Calibration
+from mwr.bundle.reader import Bundle
 from mwr.cli import main
 from mwr.runtime.backends.interface import NoGpuError
 from mwr.runtime.backends.options import RuntimeOptions
@@ -90,6 +92,22 @@ def listed(out, folder, label, pattern="*/*"):
     out.parent.mkdir(exist_ok=True)
     rows = "".join(f"{path},{label(path)}\n" for path in sorted(folder.glob(pattern)))
     out.write_text("filename,label\n" + rows)
+    return out
+
+
+def with_distribution(bundle, out):
+    """A copy whose distribution is made up, from each of its three sources."""
+    from mwr.export.draft import Draft
+
+    out.mkdir(parents=True)
+    draft = Draft.copy_of(Bundle(bundle), out)
+    method = draft.manifest.method
+    (middle, half), at = method.shapes[0], method.scale.positions(method.steps)
+    edges, slope = (at[1:] + at[:-1]) / 2, 1 / np.median(half)
+    nearest = np.abs(middle[:, None] - edges).argmin(axis=0) == np.arange(len(middle))[:, None]
+    features = np.random.default_rng(0).normal(0, 0.002, (draft.manifest.features, 1))
+    rows = 0.3 * nearest, features + 0 * edges, slope + 0 * edges, slope * (at[0] - edges)
+    draft.put_distribution(np.vstack(rows), Calibration(0.9, 100, 0.05))
     return out
 
 

@@ -65,7 +65,7 @@ class _Table:
         rank = max(4, *(len(str(value)) for value in (0, *manifest.units.values)))
         self.widths = {"rank": rank + 1, "value": rank + 4}
         self.widths |= {"label": label} if manifest.classes else {}
-        self.widths |= {"interval": 2 * rank + 1} if manifest.intervals else {}
+        self.widths |= {"interval": 2 * rank + 1} if manifest.coverage else {}
         self.units = manifest.units
         self.widths |= {"box": 19} if faces else {}
         if summary:

@@ -8,7 +8,7 @@ walk starts from, so that no second search is needed.
 
 import numpy as np
 
-from mwr.method.arrays import Array, Arrays
+from mwr.method.arrays import Array, Arrays, product
 
 UNFAMILIAR = 0.01
 LEAST_VALIDATION, MOST_VALIDATION = 100, 1000
@@ -17,8 +17,6 @@ LEAST_VALIDATION, MOST_VALIDATION = 100, 1000
 _AXES, _REFERENCES_PER_AXIS = 64, 10
 # An axis with less than this share of the mean variance holds little but rounding errors.
 _FLOOR = 1e-4
-# BLAS shares a larger product between threads, which then spin beside the encoder's.
-_PRODUCT_SIZE = 1 << 18
 
 
 def doubtful_faces(familiarity: Array, scores: Array) -> Array:
@@ -66,14 +64,9 @@ class Familiarity:
     def __init__(self, arrays: Arrays) -> None:
         self._whitening, self._ordinary = arrays["whitening"], arrays["ordinary_distances"]
         self._references = arrays["references"] @ self._whitening
-        self._rows = max(1, _PRODUCT_SIZE // self._whitening.size)
 
     def of(self, features: Array, neighbours: Array) -> Array:
-        whitened = np.empty((len(features), self._whitening.shape[1]), np.float32)
-        for start in range(0, len(features), self._rows):
-            rows = slice(start, start + self._rows)
-            np.matmul(features[rows], self._whitening, out=whitened[rows])
-        distances = _distances(whitened, self._references, neighbours)
+        distances = _distances(product(features, self._whitening), self._references, neighbours)
         further = len(self._ordinary) - self._ordinary.searchsorted(distances, "right")
         shares: Array = further / len(self._ordinary)
         return shares

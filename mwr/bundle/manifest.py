@@ -15,7 +15,7 @@ from mwr.method.regressors import Method
 from mwr.method.units import Rank, Units
 
 BUNDLE_FORMAT = 3
-MANIFEST = "manifest.json"
+MANIFEST, DISTRIBUTION = "manifest.json", "distribution.npz"
 PRECISIONS = ("fp32", "fp16", "int8")
 
 
@@ -55,7 +55,20 @@ class Variant(Struct, frozen=True, forbid_unknown_fields=True):
         return (*self.encoders, *self.heads, self.references)
 
 
+class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
+    """Of the distribution, whose weights are in a file of their own."""
+
+    coverage: float
+    images: int
+    tail: float
+    """An interval leaves out at most this much probability at each end."""
+    sources: tuple[str, ...] = ()
+    """What it draws on besides the result itself: the `table`, a small `head`, or both."""
+
+
 class Intervals(Struct, frozen=True, forbid_unknown_fields=True):
+    """Those of formats 1 and 2, whose width depends on the rank alone."""
+
     coverage: float
     images: int
     half_widths: tuple[float, ...]
@@ -88,6 +101,7 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
     """None for an older bundle, which finds faces only when it is told to."""
     label: str | None = None
     unit: str | None = None
+    distribution: Calibration | None = None
 
     def __post_init__(self) -> None:
         lowest, highest = self.method.ranks
@@ -109,6 +123,10 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("the classes do not match the ranks")
         if self.intervals and len(self.intervals.half_widths) != highest - lowest + 1:
             raise ValueError("the intervals do not match the ranks")
+        if self.distribution and (
+            DISTRIBUTION not in self.checksums or not 0 <= self.distribution.tail <= 0.5
+        ):
+            raise ValueError("the distribution lacks its file, or its tail is not a share")
         if self.units and (lowest, highest) != (0, len(self.units.values) - 1):
             raise ValueError("the units do not match the ranks")
         if self.correction and (
@@ -122,6 +140,18 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
     def span(self) -> tuple[Rank, ...]:
         """The least and the greatest rank, in the user's unit."""
         return tuple(map(self.units.rank, self.method.ranks))
+
+    @property
+    def scale_ranks(self) -> list[Rank]:
+        """The ranks that the probabilities are of, in rising order and in the user's unit."""
+        ranks: list[Rank] = self.units.rank(self.method.steps).tolist()
+        return ranks
+
+    @property
+    def coverage(self) -> float | None:
+        """The share of true ranks that the intervals hold. None where there are no intervals."""
+        source = self.distribution or self.intervals
+        return source.coverage if source else None
 
     @property
     def precisions(self) -> list[str]:

@@ -18,9 +18,11 @@ def check_format(manifest: Manifest) -> None:
     ):
         raise ValueError("units, a correction and averaged circles need format 2")
     if manifest.format_version < 3 and (
-        manifest.subject or not all(each.auto for each in manifest.variants)
+        manifest.subject
+        or manifest.distribution
+        or not all(each.auto for each in manifest.variants)
     ):
-        raise ValueError("a subject, and a precision that auto passes over, need format 3")
+        raise ValueError("a subject, a distribution and a precision passed over need format 3")
 
 
 def completed(arrays: Arrays, manifest: Manifest) -> Arrays:

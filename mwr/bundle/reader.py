@@ -9,11 +9,12 @@ import msgspec
 import numpy as np
 
 from mwr.bundle.installed import locate
-from mwr.bundle.manifest import BUNDLE_FORMAT, MANIFEST, PRECISIONS, Manifest, Variant
+from mwr.bundle.manifest import BUNDLE_FORMAT, DISTRIBUTION, MANIFEST, PRECISIONS, Manifest, Variant
 from mwr.bundle.older import check_format, completed
 from mwr.errors import BundleError, brief, first_line
 from mwr.files import PathLike, checksum
 from mwr.method.arrays import Arrays
+from mwr.method.distribution import Distribution
 
 _AGAIN = "copy the bundle again, or export it again"
 
@@ -42,6 +43,13 @@ class Bundle:
         """The references, the window terms and the probe."""
         with np.load(self.file(variant.references), allow_pickle=False) as stored:
             return completed(dict(stored), self.manifest)
+
+    def distribution(self) -> Distribution | None:
+        method, calibration = self.manifest.method, self.manifest.distribution
+        if not calibration:
+            return None
+        with np.load(self.file(DISTRIBUTION), allow_pickle=False) as stored:
+            return Distribution(method, stored["weights"], calibration.tail)
 
     def variants(self, device: str, precision: str, fastest: Sequence[str]) -> list[Variant]:
         """Those that suit a backend, which runs the precisions in `fastest`, in that order."""

@@ -9,7 +9,7 @@ from mwr.cli.options import show, table_or_json
 def _as_text(found: dict[str, Any]) -> str:
     lines = [f"mwr-deploy {found['mwr-deploy']}, Python {found['python']}"]
     for name, value in found.get("bundle", {}).items():
-        if name != "provenance" and value:
+        if name not in ("provenance", "probabilities_of") and value:
             lines.append(f"{name.replace('_', ' ')}: {json.dumps(value)}")
     for row in found["backends"]:
         verdict = "works" if row["works"] else "does not work"

@@ -11,11 +11,19 @@ import numpy as np
 import onnx
 from msgspec import structs
 
-from mwr.bundle.manifest import BUNDLE_FORMAT, PRECISIONS, Manifest, Variant, write_manifest
+from mwr.bundle.manifest import (
+    BUNDLE_FORMAT,
+    DISTRIBUTION,
+    PRECISIONS,
+    Calibration,
+    Manifest,
+    Variant,
+    write_manifest,
+)
 from mwr.bundle.reader import Bundle, head_constants
 from mwr.export.head_graph import head_graph
 from mwr.files import checksum
-from mwr.method.arrays import Arrays
+from mwr.method.arrays import Array, Arrays
 from mwr.method.regressors import Method
 from mwr.method.task import regressor_name
 from mwr.onnx_runtime import cpu_session
@@ -46,9 +54,15 @@ class Draft:
         sums = {name: checksum(self.folder / name) for name in variant.files}
         self.change(variants=tuple(variants), checksums=self.manifest.checksums | sums)
 
+    def put_distribution(self, weights: Array, calibration: Calibration) -> None:
+        np.savez_compressed(self.folder / DISTRIBUTION, weights=weights.astype(np.float32))
+        sums = self.manifest.checksums | {DISTRIBUTION: checksum(self.folder / DISTRIBUTION)}
+        self.change(distribution=calibration, intervals=None, checksums=sums)
+
     def keep(self, variants: Sequence[Variant]) -> None:
         """Remove all others, and every file that those do not use."""
         names = {name for each in variants for name in each.files}
+        names |= self.manifest.checksums.keys() & {DISTRIBUTION}
         sums = {name: self.manifest.checksums[name] for name in sorted(names)}
         for path in [*self.folder.glob("*.onnx"), *self.folder.glob("*.npz")]:
             if path.name not in names:

@@ -63,6 +63,10 @@ class BatchWalk:
         starts = self._stages.starts
         self._table[starts[regressor] : starts[regressor + 1], rows] = table.T
 
+    @property
+    def global_table(self) -> Array:
+        return self._table[: self._stages.starts[1]].T
+
     def estimate(self, row: int, regressor: int, window: int) -> float:
         return float(self._table[self._stages.starts[regressor] + window, row])
 

@@ -77,6 +77,11 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         return self.regressors[GLOBAL].group
 
     @cached_property
+    def steps(self) -> Array:
+        """Every rank that a walk can end on, in rising order."""
+        return np.arange(self.ranks[0], self.ranks[1] + 1, self.rank_step)
+
+    @cached_property
     def stages(self) -> list[tuple[dict[int, list[tuple[int, int]]], int]]:
         """For each stage, the (regressor, window) pairs at each estimate, and its most steps."""
 

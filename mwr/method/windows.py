@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec import Struct
 
 from mwr.errors import InputError
+from mwr.method.arrays import Array
 
 Span = tuple[int, int]
 
@@ -21,6 +23,9 @@ class Scale(Struct, frozen=True, forbid_unknown_fields=True):
 
     def position(self, rank: float) -> float:
         return math.log(rank + self.offset) if self.geometric else rank
+
+    def positions(self, ranks: Array) -> Array:
+        return np.log(ranks + self.offset) if self.geometric else ranks
 
     def middle_and_half(self, lower: int, upper: int) -> tuple[float, float]:
         """The paper's mu and tau for a pair of reference ranks."""

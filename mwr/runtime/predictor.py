@@ -64,7 +64,7 @@ class Predictor:
         self.manifest = structs.replace(self.bundle.manifest, preprocessing=preprocessing)
         self.backend = choose_backend(self.bundle, self.options)
         self.setup, self.max_batch = self.backend.setup, self.backend.max_batch
-        self.reporter = Reporter(self.manifest, self.backend.arrays)
+        self.reporter = Reporter(self.manifest, self.backend.arrays, self.bundle.distribution())
         self._finder: FaceFinder | None = None
         self.threads = self.options.threads or min(16, usable_cores())
         self._decoders = ThreadPoolExecutor(self.threads, "mwr-decode")

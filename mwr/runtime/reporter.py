@@ -12,6 +12,7 @@ from mwr.bundle.familiarity import UNFAMILIAR, Familiarity
 from mwr.bundle.manifest import Manifest
 from mwr.method.arrays import Array, Arrays
 from mwr.method.batch_walk import BatchWalk, Stages
+from mwr.method.distribution import Distribution
 from mwr.method.walk import Step, walk
 from mwr.runtime.backends.interface import LoadedBatch, not_finite
 from mwr.runtime.prediction import Neighbour, PredictionColumns
@@ -38,8 +39,10 @@ def walk_batch(stages: Stages, ranks: Array, batch: LoadedBatch) -> tuple[BatchW
 
 
 class Reporter:
-    def __init__(self, manifest: Manifest, arrays: Arrays) -> None:
-        self.manifest, self._arrays = manifest, arrays
+    def __init__(
+        self, manifest: Manifest, arrays: Arrays, distribution: Distribution | None = None
+    ) -> None:
+        self.manifest, self._arrays, self._distribution = manifest, arrays, distribution
         self._stages, self._familiarity = Stages(manifest.method), Familiarity(arrays)
 
     def report(self, batch: LoadedBatch, trace: bool = False) -> PredictionColumns:
@@ -55,7 +58,10 @@ class Reporter:
         found |= {"rank": units.rank(rank), "value": units.value(value)}
         if manifest.classes:
             found["label"] = np.array(manifest.classes, object)[rank]
-        if manifest.intervals:
+        if self._distribution:
+            chances = self._distribution.probabilities(walked.global_table, batch.features, value)
+            found["interval"] = units.rank(self._distribution.interval(chances, rank))
+        elif manifest.intervals:
             found["interval"] = units.rank(manifest.intervals.around(value, rank, method))
         found["familiarity"] = self._familiarity.of(batch.features, neighbours)
         found["unfamiliar"] = found["familiarity"] < UNFAMILIAR
