@@ -30,7 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Rank the faces that a camera sees.")
     parser.add_argument("bundle")
     parser.add_argument("source", nargs="?", default="0", help="A camera's number, or a video.")
-    parser.add_argument("--detector", help="A YuNet file, in place of the one in mwr-ages.")
+    parser.add_argument("--detector", help="A YuNet file, in place of the built-in one.")
     given = parser.parse_args()
     try:
         with Predictor(given.bundle, detector=given.detector) as model, suppress(KeyboardInterrupt):

@@ -18,6 +18,7 @@ from mwr.errors import BackendError, ImageError, MWRError, require
 from mwr.files import PathLike
 from mwr.onnx_runtime import NO_TELEMETRY
 from mwr.runtime.backends.options import RuntimeOptions
+from mwr.runtime.extras import Extras
 from mwr.runtime.predictor import Predictor
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,8 @@ class RankImages:
 
     `bundle` is from `ship`, or a path that each worker has.
     A batch has `path`, and may have the pictures in `bytes` or `image`, as Ray's readers name
-    them. The result has the rows of `mwr predict`.
+    them. The result has the rows of `mwr predict`. The other keywords are the `Extras` and the
+    `PredictorOptions`.
     """
 
     def __init__(
@@ -64,8 +66,10 @@ class RankImages:
                 (bundle / name).write_bytes(content)
             if _DETECTOR in files:
                 options["detector"] = bundle / _DETECTOR
+        extras = Extras.take(options)
         model = Predictor(bundle, **options)
-        self._ranker = Ranker(model, model.finds_faces(faces), trace)
+        extras.check(model.manifest)
+        self._ranker = Ranker(model, model.finds_faces(faces), trace, extras=extras)
 
     def __call__(self, batch: Mapping[str, Any]) -> Any:
         images = batch[next(name for name in ("bytes", "image", "path") if name in batch)]
@@ -79,7 +83,7 @@ class RankImages:
             for path, image, error in zip(batch["path"], images, errors, strict=True)
         ]
         found = [row for rows in self._ranker(items) for row in rows]
-        return arrow_table(found, self._ranker.model.manifest)
+        return arrow_table(found, self._ranker.model.manifest, extras=self._ranker.extras)
 
 
 def _read(batch: Mapping[str, Any]) -> Any:

@@ -28,6 +28,12 @@ _TICK = Fraction(1, 90_000)
 
 
 def caption(prediction: Prediction, classes: Sequence[str] = ()) -> str:
+    chances = prediction.track_at_least or prediction.at_least or {}
+    said = (f"{threshold}+ {chance:.0%}" for threshold, chance in chances.items())
+    return ", ".join([_rank_text(prediction, classes), *said])
+
+
+def _rank_text(prediction: Prediction, classes: Sequence[str]) -> str:
     if (steady := prediction.track_rank) is not None:
         return f"#{prediction.track}: {classes[int(steady)] if classes else steady}"
     if prediction.label:

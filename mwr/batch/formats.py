@@ -10,14 +10,16 @@ from functools import partial, reduce
 from operator import or_
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, TextIO, get_args, get_type_hints
+from typing import Any, TextIO, get_args, get_origin, get_type_hints
 
+from mwr.batch.chances import ChanceColumns
 from mwr.batch.rows import ROW_TYPES, Row
 from mwr.bundle.manifest import Manifest
 from mwr.data.text import FORMULA_STARTS, cell, printable, table
 from mwr.errors import require
 from mwr.files import atomic_file
 from mwr.method.units import Rank
+from mwr.runtime.extras import NO_EXTRAS, Extras
 from mwr.runtime.prediction import FIELDS
 
 _SPREAD = {name: each.metadata["csv"] for name, each in FIELDS.items() if each.metadata}
@@ -26,7 +28,7 @@ CSV_COLUMNS = [part for name in ROW_TYPES if name != "error" for part in _SPREAD
 CSV_COLUMNS.insert(CSV_COLUMNS.index("converged") + 1, "error")
 _TRACK_TYPES = {name: ROW_TYPES[name] for name in ("source", "track", "track_rank")}
 _TRACK_TYPES |= {"frames": int, "start": float, "end": float, "error": str, "unfamiliar": bool}
-"""The fields of `--summary`."""
+"""The fields that `--summary` always has."""
 _ROWS_IN_GROUP = 50_000
 
 Write = Callable[[Sequence[Row]], None]
@@ -36,6 +38,7 @@ def _flat(row: Row) -> Row:
     return row | {
         name: value
         for key, names in _SPREAD.items()
+        if names
         for name, value in zip(names, row.get(key, ()), strict=False)
     }
 
@@ -48,8 +51,8 @@ def stored_source(source: str, kind: str) -> str:
     return f"./{source}" if kind == "csv" and source.startswith(FORMULA_STARTS) else source
 
 
-def _csv_line(columns: Sequence[str], row: Row) -> str:
-    cells = _flat(row) | {"source": stored_source(row["source"], "csv")}
+def _csv_line(columns: Sequence[str], chances: ChanceColumns, row: Row) -> str:
+    cells = _flat(row) | chances.cells(row) | {"source": stored_source(row["source"], "csv")}
     for key in cells.keys() & {"label", "error"}:
         cells[key] = "'" * cells[key].startswith(FORMULA_STARTS) + printable(cells[key])
     line = io.StringIO()
@@ -60,7 +63,9 @@ def _csv_line(columns: Sequence[str], row: Row) -> str:
 class _Table:
     """Its columns have fixed widths and the name comes last, so rows can appear one by one."""
 
-    def __init__(self, manifest: Manifest, faces: bool, summary: bool) -> None:
+    def __init__(
+        self, manifest: Manifest, chances: ChanceColumns, faces: bool, summary: bool
+    ) -> None:
         label = max(map(len, ("label", *manifest.classes)))
         rank = max(4, *(len(str(value)) for value in (0, *manifest.units.values)))
         self.widths = {"rank": rank + 1, "value": rank + 4}
@@ -76,9 +81,15 @@ class _Table:
                 "start": 8,
                 "end": 8,
             }
+        self.chances = chances
+        self.widths |= {name: len(name) for name in chances.short}
+        if "most_likely" in self.widths:
+            self.widths["most_likely"] = max(len("most_likely"), label, rank)
 
     def __call__(self, row: Row) -> str:
-        shown = dict(row)
+        shown = row | self.chances.cells(row)
+        if not isinstance(row.get("most_likely", ""), str):
+            shown["most_likely"] = self.chances.name_of(row["most_likely"])
         if self.units and isinstance(row.get("value"), float):
             shown |= {"rank": str(row["rank"]), "value": f"{row['value']:.5g}"}
         if self.units and "track_rank" in row:
@@ -94,6 +105,8 @@ class _Table:
             line += f": {printable(problem)}"
         if row.get("unfamiliar"):
             line += ": unfamiliar"
+        if probabilities := row.get("probabilities"):
+            line += f"\nprobabilities: {printable(self.chances.likely_ranks(probabilities))}"
         if nearest := row.get("nearest"):
             named = (f"{each['file'] or 'unnamed'} ({each['rank']})" for each in nearest)
             line += f"\nnearest references: {printable(', '.join(named))}"
@@ -109,14 +122,16 @@ def text_writer(
     faces: bool,
     begun: Sequence[str] = (),
     summary: bool = False,
+    extras: Extras = NO_EXTRAS,
 ) -> Write:
     """`begun` has the columns of the header, if the file already has one."""
     line: Callable[[Row], str] = _json_line
-    columns: Sequence[str] = begun or (list(_TRACK_TYPES) if summary else CSV_COLUMNS)
+    chances = ChanceColumns(manifest, extras, tracks=faces and not summary)
+    columns = begun or [*(_TRACK_TYPES if summary else CSV_COLUMNS), *chances.names]
     if kind == "csv":
-        line = partial(_csv_line, columns)
+        line = partial(_csv_line, columns, chances)
     if kind == "table":
-        line = shown = _Table(manifest, faces, summary)
+        line = shown = _Table(manifest, chances, faces, summary)
         columns = ("source", *shown.widths)
     if not begun and kind != "jsonl":
         file.write(line({name: name for name in columns}))
@@ -132,8 +147,10 @@ def _json_line(row: Row) -> str:
     return json.dumps(row) + "\n"
 
 
-def arrow_table(rows: Sequence[Row], manifest: Manifest, summary: bool = False) -> Any:
-    """Every column is there, and is null where it does not apply."""
+def arrow_table(
+    rows: Sequence[Row], manifest: Manifest, summary: bool = False, extras: Extras = NO_EXTRAS
+) -> Any:
+    """A column is null where it does not apply. Chances are there only if they were asked for."""
     pa = require("pyarrow", "ray")
     rank = pa.array(manifest.units.values).type if manifest.units else pa.int32()
     plain = {Rank: rank, str: pa.string(), int: pa.int32(), float: pa.float64(), bool: pa.bool_()}
@@ -141,26 +158,35 @@ def arrow_table(rows: Sequence[Row], manifest: Manifest, summary: bool = False) 
     def type_of(hint: Any) -> Any:
         if isinstance(hint, UnionType):
             hint = reduce(or_, set(get_args(hint)) - {NoneType})
+        if get_origin(hint) is dict:
+            return pa.struct(dict.fromkeys(extras.at_least, pa.float64()))
         if is_dataclass(hint):
             return pa.struct({name: type_of(each) for name, each in get_type_hints(hint).items()})
         return plain[hint] if hint in plain else pa.list_(type_of(get_args(hint)[0]))
 
-    columns = {k: type_of(v) for k, v in (_TRACK_TYPES if summary else ROW_TYPES).items()}
+    asked = {"at_least": bool(extras.at_least)}
+    asked |= dict.fromkeys(("probabilities", "most_likely"), extras.probabilities)
+    hints = _TRACK_TYPES | {name: ROW_TYPES[name] for name in asked} if summary else ROW_TYPES
+    columns = {k: type_of(v) for k, v in hints.items() if asked.get(k.removeprefix("track_"), True)}
     stored = [row | {"source": stored_source(row["source"], "parquet")} for row in rows]
     return pa.Table.from_pylist(stored, pa.schema(columns))
 
 
 @contextmanager
-def parquet_writer(path: Path, manifest: Manifest, summary: bool = False) -> Iterator[Write]:
+def parquet_writer(
+    path: Path, manifest: Manifest, summary: bool, extras: Extras
+) -> Iterator[Write]:
     parquet, waiting = require("pyarrow.parquet", "ray"), list[Row]()
-    schema = arrow_table([], manifest, summary).schema
-    with atomic_file(path) as scratch, parquet.ParquetWriter(scratch, schema) as to:
+    table_of = partial(arrow_table, manifest=manifest, summary=summary, extras=extras)
+    # A row's probabilities take much more memory than the rest of it.
+    most = _ROWS_IN_GROUP // (1 + extras.probabilities * len(manifest.scale_ranks) // 20)
+    with atomic_file(path) as scratch, parquet.ParquetWriter(scratch, table_of([]).schema) as to:
 
         def write(rows: Sequence[Row]) -> None:
             waiting.extend(rows)
-            if len(waiting) >= _ROWS_IN_GROUP:
-                to.write_table(arrow_table(waiting, manifest, summary))
+            if len(waiting) >= most:
+                to.write_table(table_of(waiting))
                 waiting.clear()
 
         yield write
-        to.write_table(arrow_table(waiting, manifest, summary))
+        to.write_table(table_of(waiting))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TextIO, cast
 
+from mwr.batch.chances import ChanceColumns, asked_in, flags_for
 from mwr.batch.drawing import check_video_name, names_video, open_canvas
 from mwr.batch.formats import Write, parquet_writer, text_writer
 from mwr.batch.identity import begin, check_same, identity
@@ -22,6 +23,7 @@ from mwr.errors import InputError
 from mwr.files import PathLike, locked, writing
 from mwr.progress import progress
 from mwr.runtime.crops import finds_faces
+from mwr.runtime.extras import Extras
 from mwr.runtime.options import PredictorOptions
 from mwr.runtime.predictor import Predictor
 
@@ -48,12 +50,13 @@ def predict(bundle: PathLike, inputs: Sequence[PathLike], **options: Any) -> Sum
 
     The rows are written to `out`, a path or an open text file, as they come. Without `out` they
     are returned in `Summary.rows`. An input that cannot be read gets a row with `error`.
-    The keywords are the `JobOptions` and the `PredictorOptions`.
+    The keywords are the `JobOptions`, the `Extras` and the `PredictorOptions`.
     """
     if isinstance(inputs, str | os.PathLike):
         raise InputError("inputs is a list of files, folders or patterns")
-    job, source = JobOptions.take(options), Bundle(bundle)
+    job, extras, source = JobOptions.take(options), Extras.take(options), Bundle(bundle)
     asked, manifest = PredictorOptions(**options), source.manifest
+    extras.check(manifest)
     job = replace(job, faces=finds_faces(manifest, job.faces, asked.aligned))
     path = Path(job.out) if job.out and isinstance(job.out, str) else None
     kind = job.format or (_SUFFIXES.get(path.suffix.lower(), "jsonl") if path else "table")
@@ -66,11 +69,14 @@ def predict(bundle: PathLike, inputs: Sequence[PathLike], **options: Any) -> Sum
         if path and path.exists():
             done = read_done(path, kind)
             job = _resumed(path, done, inputs, this, job, manifest.subject == FACES)
-        results = _results(stack, bundle, done.skip(expand(inputs)), job, options)
+            if done.asked not in (None, asked_in(ChanceColumns(manifest, extras).short)):
+                begun = flags_for(done.asked or frozenset())
+                raise InputError(f"{path} was begun with {begun}: do the same")
+        results = _results(stack, bundle, done.skip(expand(inputs)), job, extras, options)
         kept: list[Row] = []
         write: Write = kept.extend
         if path and kind == "parquet":
-            write = stack.enter_context(parquet_writer(path, manifest, job.summary))
+            write = stack.enter_context(parquet_writer(path, manifest, job.summary, extras))
         elif job.out:
             file = cast(TextIO, job.out)
             if path:
@@ -78,7 +84,7 @@ def predict(bundle: PathLike, inputs: Sequence[PathLike], **options: Any) -> Sum
                     begin(path, this)
                 stack.enter_context(writing(path))
                 file = stack.enter_context(_append(path, done.length))
-            write = text_writer(file, kind, manifest, job.faces, done.columns, job.summary)
+            write = text_writer(file, kind, manifest, job.faces, done.columns, job.summary, extras)
         if job.summary:
             from mwr.batch.tracks import summarising
 
@@ -115,6 +121,7 @@ def _results(
     bundle: PathLike,
     items: Iterator[Item],
     job: JobOptions,
+    extras: Extras,
     options: dict[str, Any],
 ) -> Iterator[list[Row]]:
     if job.ray:
@@ -123,13 +130,13 @@ def _results(
 
         stack.enter_context(connect(job.ray))
         options = options | {"faces": job.faces, "aligned": not job.faces, "trace": job.trace}
-        results = rank_on_cluster(bundle, items, job.workers, **options)
+        results = rank_on_cluster(bundle, items, job.workers, **options, **vars(extras))
     else:
         model = stack.enter_context(Predictor(bundle, **options))
         if job.faces:
             model.face_finder()
         canvas = stack.enter_context(open_canvas(Path(job.draw))) if job.draw else None
-        results = Ranker(model, job.faces, job.trace, canvas, job.every)(items)
+        results = Ranker(model, job.faces, job.trace, canvas, job.every, extras)(items)
     return stack.enter_context(closing(results))  # type: ignore[type-var]
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
+from mwr.batch.chances import asked_in
 from mwr.batch.formats import CSV_COLUMNS, stored_source
 from mwr.batch.rows import Row
 from mwr.batch.sources import Item
@@ -33,6 +34,8 @@ class Done:
     """Whether its rows are of faces, once it has one that is no error."""
     columns: tuple[str, ...] = ()
     """Those of the file's header, once it has a whole picture."""
+    asked: frozenset[str] | None = None
+    """The chances that its rows have, once that shows."""
     length: int = 0
     """The bytes that hold every row of those pictures. What follows is part of a picture."""
 
@@ -83,6 +86,8 @@ def read_done(path: Path, kind: str) -> Done:
                 if "error" not in row and "rank" not in row and "faces" not in row:
                     raise ValueError("no result")
                 done.faces = done.faces if "error" in row else "faces" in row
+                if kind == "jsonl" and "rank" in row:
+                    done.asked = asked_in(row, row.get("at_least", ()))
                 unfamiliar |= str(row.get("unfamiliar")) == "True"
                 if int(row.get("face", 0)) + 1 >= int(row.get("faces", 0)):
                     done.add(row["source"], int(row["frame"]) if "frame" in row else None)
@@ -91,7 +96,8 @@ def read_done(path: Path, kind: str) -> Done:
                     done.length = file.tell()
             if done.length and kind == "csv":
                 file.seek(0)
-                done.columns = tuple(file.readline().decode().strip().split(","))
+                done.columns = tuple(next(csv.reader([file.readline().decode()])))
+                done.asked = asked_in(done.columns)
         except (ValueError, KeyError, TypeError, csv.Error) as error:
             raise InputError(
                 f"{path} does not hold {kind} results of mwr predict: choose another --out"

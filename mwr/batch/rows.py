@@ -9,6 +9,7 @@ from mwr.batch.drawing import Canvas, draw
 from mwr.batch.sources import Item
 from mwr.errors import ImageError
 from mwr.runtime.crops import Cropper
+from mwr.runtime.extras import NO_EXTRAS, Extras
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor, Result
 
@@ -37,6 +38,7 @@ class Ranker:
     trace: bool = False
     canvas: Canvas | None = None
     every: int = 1
+    extras: Extras = NO_EXTRAS
 
     def __call__(self, items: Iterable[Item]) -> Iterator[list[Row]]:
         for are_videos, some in groupby(items, lambda item: item.video):
@@ -49,7 +51,7 @@ class Ranker:
             else:
                 named, read = tee(some)
                 images: Any = (each.image for each in read)
-                results = self.model.rank_each(images, self._cropper, self.trace)
+                results = self.model.rank_each(images, self._cropper, self.trace, self.extras)
                 yield from map(self._rows, named, results)
 
     @property
@@ -68,7 +70,7 @@ class Ranker:
             image = self.model.manifest.preprocessing.read(item.image)
         except ImageError as error:
             return error_rows(item.source, error)
-        (found,) = self.model.rank_each([image], self._cropper, self.trace)
+        (found,) = self.model.rank_each([image], self._cropper, self.trace, self.extras)
         if self.canvas and isinstance(found, list):
             self.canvas.save({"source": item.source}, draw(image, found))
         return self._rows(item, found)
@@ -77,7 +79,7 @@ class Ranker:
         """A resumed video is ranked from its start, so that its tracks are the same."""
         options: dict[str, Any] = {"faces": self.faces, "every": self.every, "trace": self.trace}
         try:
-            for each in self.model.predict_video(str(item.image), **options):
+            for each in self.model.predict_video(str(item.image), **options, **vars(self.extras)):
                 if each.frame < item.first_frame:
                     continue
                 place = {"source": item.source, "frame": each.frame, "time": each.time}

@@ -9,6 +9,8 @@ from mwr.batch.rows import Row
 from mwr.data.video import is_live
 from mwr.faces.tracking import PATIENCE
 
+_CHANCES = ("at_least", "probabilities", "most_likely")
+
 
 @contextmanager
 def summarising(write: Write) -> Iterator[Write]:
@@ -45,6 +47,7 @@ class _Tracks:
             start = {key: row[key] for key in ("source", "track")}
             track = self._open.setdefault(row["track"], start | {"start": row["time"], "frames": 0})
             track |= {"track_rank": row["track_rank"], "end": row["time"]}
+            track |= {key: row.get(f"track_{key}", row[key]) for key in _CHANCES if key in row}
             track["frames"] += 1
             self._unfamiliar[row["track"]] += row["unfamiliar"]
             track["unfamiliar"] = 2 * self._unfamiliar[row["track"]] >= track["frames"]

@@ -6,13 +6,14 @@ import click
 
 from mwr.batch.options import JobOptions
 from mwr.cli.options import flags, warn_of_unfamiliar
+from mwr.runtime.extras import Extras
 from mwr.runtime.options import PredictorOptions
 
 
 @click.command("predict")
 @click.argument("bundle")
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
-@flags(JobOptions, PredictorOptions)
+@flags(JobOptions, Extras, PredictorOptions)
 def command(bundle: str, inputs: tuple[str, ...], out: str | None, **values: Any) -> None:
     """Rank images. An input is a file, a folder, a pattern, a video, camera:N or rtsp://HOST."""
     from mwr.batch import predict

@@ -1,6 +1,6 @@
 """The results: for one image or one face, or for a batch as arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -21,7 +21,7 @@ class Neighbour:
 
 
 def _in_csv(*columns: str) -> Any:
-    """A field that CSV spreads over those columns, or with none leaves out."""
+    """A field that CSV spreads over those columns. With none, not every CSV file has it."""
     return field(default=None, metadata={"csv": columns})
 
 
@@ -71,6 +71,18 @@ class Prediction:
     """For a face in a video: a number that stays with the person."""
     track_rank: Rank | None = None
     """The rank of that person from all their frames so far."""
+    at_least: dict[str, float] | None = _in_csv()
+    """With `at_least`: the chance of each threshold or more, by the threshold as it was given."""
+    probabilities: list[float] | None = _in_csv()
+    """With `probabilities=True`: one for each of the `Predictor`'s `ranks`, in rising order."""
+    most_likely: Rank | None = _in_csv()
+    """The rank with the greatest of those. It can differ from `rank`."""
+    track_at_least: dict[str, float] | None = _in_csv()
+    """For a face in a video: the mean of `at_least` over its track so far."""
+    track_probabilities: list[float] | None = _in_csv()
+    """The mean of `probabilities`, likewise."""
+    track_most_likely: Rank | None = _in_csv()
+    """The rank with the greatest of those means."""
 
     def as_dict(self) -> dict[str, Any]:
         """The fields that apply, ready for JSON."""
@@ -81,16 +93,18 @@ class Prediction:
 
 
 FIELDS = {each.name: each for each in fields(Prediction)}
+_TUPLES = {name for name, each in FIELDS.items() if each.metadata.get("csv")}
 
 
 class PredictionColumns:
     """The fields of `Prediction` as arrays, with a row for each image.
 
-    Read one as `columns.rank` or as `columns["rank"]`. `interval` has the shape (N, 2).
+    Read one as `columns.rank` or as `columns["rank"]`. `interval` has the shape (N, 2), and
+    `columns.at_least["18"]` has the chances of one threshold.
     """
 
-    def __init__(self, columns: dict[str, Array]) -> None:
-        self._columns = columns
+    def __init__(self, columns: dict[str, Array], distributions: Any = None) -> None:
+        self._columns, self.distributions = columns, distributions
 
     def as_dict(self) -> dict[str, Array]:
         """The columns that apply."""
@@ -109,12 +123,17 @@ class PredictionColumns:
 
     def rows(self) -> list[Prediction]:
         """A `Prediction` for each image."""
-        lists: list[Any] = [
-            map(tuple, column.tolist()) if FIELDS[name].metadata.get("csv") else column.tolist()
-            for name, column in self._columns.items()
-        ]
+        lists = map(plain_values, self._columns, self._columns.values())
         named = (zip(self._columns, row, strict=True) for row in zip(*lists, strict=True))
         return [Prediction(**dict(row)) for row in named]
+
+
+def plain_values(name: str, column: Array) -> Iterable[Any]:
+    """A column's values as a `Prediction` holds them."""
+    values: list[Any] = column.tolist()
+    if keys := column.dtype.names:
+        return [dict(zip(keys, row, strict=True)) for row in values]
+    return map(tuple, values) if name in _TUPLES else values
 
 
 def concatenate(parts: Sequence[PredictionColumns]) -> PredictionColumns:

@@ -4,8 +4,8 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from itertools import chain, islice
+from functools import lru_cache, partial
+from itertools import chain, groupby, islice
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import numpy as np
@@ -21,12 +21,14 @@ from mwr.errors import ImageError, InputError, MWRError
 from mwr.files import PathLike
 from mwr.machine import usable_cores
 from mwr.method.arrays import Array
+from mwr.method.units import Rank
 from mwr.runtime.backends.choice import choose_backend
 from mwr.runtime.backends.interface import Batch
 from mwr.runtime.backends.options import MAX_BATCH
 from mwr.runtime.call_guard import CallGuard
 from mwr.runtime.crops import Crop, Cropper, finds_faces
 from mwr.runtime.device_frames import CudaArray, DeviceArray, DeviceFrame, DLPackArray
+from mwr.runtime.extras import NO_EXTRAS, Chances, Extras, Thresholds
 from mwr.runtime.feature_batch import FeatureBatch, checked_features
 from mwr.runtime.inputs import Chunk, Chunker
 from mwr.runtime.options import PredictorOptions
@@ -65,11 +67,17 @@ class Predictor:
         self.backend = choose_backend(self.bundle, self.options)
         self.setup, self.max_batch = self.backend.setup, self.backend.max_batch
         self.reporter = Reporter(self.manifest, self.backend.arrays, self.bundle.distribution())
+        self._chances = lru_cache(maxsize=32)(partial(Chances, self.manifest))
         self._finder: FaceFinder | None = None
         self.threads = self.options.threads or min(16, usable_cores())
         self._decoders = ThreadPoolExecutor(self.threads, "mwr-decode")
         self._large = ThreadPoolExecutor(max(1, self.threads // 2), "mwr-decode-large")
         self._calls, self._loading = CallGuard(), threading.Lock()
+
+    @property
+    def ranks(self) -> list[Rank]:
+        """The ranks that the model can give, in the order of a result's `probabilities`."""
+        return self.manifest.scale_ranks
 
     def predict(
         self,
@@ -79,14 +87,17 @@ class Predictor:
         aligned: bool = False,
         prepared: bool = False,
         trace: bool = False,
+        at_least: Thresholds = None,
+        probabilities: bool = False,
     ) -> Prediction:
         """Rank one image. A model of faces ranks its largest face, or raises `NoFaceError`.
 
         `bgr` is the channel order of an array. `aligned` says that the image is a face's crop
         already, and `prepared` that it is an array of the encoder's input. `trace` keeps each step
-        of the walk.
+        of the walk. `at_least` and `probabilities` are the `Extras`.
         """
-        return self._one(image, self.cropper(False, bgr, prepared, aligned), trace)[0]
+        cropper = self.cropper(False, bgr, prepared, aligned)
+        return self._one(image, cropper, trace, self._extras(at_least, probabilities))[0]
 
     @overload
     def predict_batch(
@@ -97,6 +108,8 @@ class Predictor:
         aligned: bool = ...,
         prepared: bool = ...,
         trace: bool = ...,
+        at_least: Thresholds = ...,
+        probabilities: bool = ...,
         columns: Literal[False] = ...,
     ) -> list[Prediction]: ...
 
@@ -108,6 +121,8 @@ class Predictor:
         bgr: bool = ...,
         aligned: bool = ...,
         prepared: bool = ...,
+        at_least: Thresholds = ...,
+        probabilities: bool = ...,
         columns: Literal[True],
     ) -> PredictionColumns: ...
 
@@ -119,6 +134,8 @@ class Predictor:
         aligned: bool = False,
         prepared: bool = False,
         trace: bool = False,
+        at_least: Thresholds = None,
+        probabilities: bool = False,
         columns: bool = False,
     ) -> list[Prediction] | PredictionColumns:
         """`predict` for a list of images, or one (N, H, W, 3) array. Any one's error is raised.
@@ -128,10 +145,11 @@ class Predictor:
         if columns and trace:
             raise InputError("a trace does not fit in columns: leave out trace or columns")
         cropper = self.cropper(False, bgr, prepared, aligned)
-        if parts := self._each_batch(partial(self._report, trace=trace), images, cropper):
+        report = partial(self._columns, trace, self._extras(at_least, probabilities))
+        if parts := self._each_batch(report, images, cropper):
             found = concatenate(parts)
         else:
-            some = self._report([Crop(self.backend.arrays["probe_image"])]).as_dict()
+            some = report([Crop(self.backend.arrays["probe_image"])]).as_dict()
             found = PredictionColumns({name: column[:0] for name, column in some.items()})
         return found if columns else found.rows()
 
@@ -143,19 +161,30 @@ class Predictor:
         aligned: bool = False,
         prepared: bool = False,
         trace: bool = False,
+        at_least: Thresholds = None,
+        probabilities: bool = False,
     ) -> Iterator[Prediction | ImageError]:
         """Rank any number of images in order, in bounded memory. One that is unreadable, or
         lacks a face, yields its error. The next batch is decoded, uploaded and queued while this
         one runs.
         """
-        results = self.rank_each(images, self.cropper(False, bgr, prepared, aligned), trace)
+        cropper = self.cropper(False, bgr, prepared, aligned)
+        results = self.rank_each(images, cropper, trace, self._extras(at_least, probabilities))
         return (each if isinstance(each, ImageError) else each[0] for each in results)
 
     def predict_faces(
-        self, image: ImageLike | DLPackArray, *, bgr: bool = False, trace: bool = False
+        self,
+        image: ImageLike | DLPackArray,
+        *,
+        bgr: bool = False,
+        trace: bool = False,
+        at_least: Thresholds = None,
+        probabilities: bool = False,
     ) -> list[Prediction]:
         """Find, align and rank every face, the largest first. No face gives an empty list."""
-        return self._one(image, self.cropper(True, bgr), trace)
+        return self._one(
+            image, self.cropper(True, bgr), trace, self._extras(at_least, probabilities)
+        )
 
     def predict_video(
         self,
@@ -165,6 +194,8 @@ class Predictor:
         aligned: bool = False,
         every: int = 1,
         trace: bool = False,
+        at_least: Thresholds = None,
+        probabilities: bool = False,
     ) -> Iterator[RankedFrame]:
         """Rank and follow the faces in a video file, `camera:N` or an `rtsp://` address.
 
@@ -175,7 +206,7 @@ class Predictor:
         """
         self._calls.check_open()
         check_every(every)
-        rank = partial(self.rank_crops, trace=trace)
+        rank = partial(self.rank_crops, trace=trace, extras=self._extras(at_least, probabilities))
         if faces is None:
             faces = self.manifest.subject != PICTURES and not (aligned or self.options.aligned)
         cropper = self.cropper(faces, aligned=aligned or not faces)
@@ -193,13 +224,21 @@ class Predictor:
         width = len(self.backend.variant.encoders) * self.manifest.features
         return np.vstack([np.empty((0, width), np.float32), *map(np.hstack, parts)])
 
-    def predict_features(self, features: ArrayLike, *, trace: bool = False) -> list[Prediction]:
+    def predict_features(
+        self,
+        features: ArrayLike,
+        *,
+        trace: bool = False,
+        at_least: Thresholds = None,
+        probabilities: bool = False,
+    ) -> list[Prediction]:
         """Rank each row of features that `embed` returned. No encoder runs."""
         rows, found = checked_features(features, self.manifest), []
+        extras = self._extras(at_least, probabilities)
         with self._calls:
             for start in range(0, len(rows), self.max_batch):
                 batch = FeatureBatch(self.backend, rows[start : start + self.max_batch])
-                found += self.reporter.report(batch, trace).rows()
+                found += self._with(extras, self.reporter.report(batch, trace)).rows()
         return found
 
     def input_buffer(self, count: int | None = None) -> Pixels:
@@ -257,12 +296,21 @@ class Predictor:
             largest=not faces,
         )
 
-    def rank_crops(self, groups: Sequence[list[Crop]], trace: bool) -> list[list[Prediction]]:
+    def rank_crops(
+        self,
+        groups: Sequence[list[Crop]],
+        trace: bool,
+        extras: Extras | Sequence[Extras] = NO_EXTRAS,
+    ) -> list[list[Prediction]]:
+        """Each group can have its own extras, and they still share batches."""
         with self._calls:
-            return self._rank_groups(groups, trace)
+            each = [extras] * len(groups) if isinstance(extras, Extras) else extras
+            return self._rank_groups(groups, trace, each)
 
-    def rank_each(self, images: Images, cropper: Cropper, trace: bool) -> Iterator[Result]:
-        rank = partial(self._rank, cropper, trace)
+    def rank_each(
+        self, images: Images, cropper: Cropper, trace: bool, extras: Extras = NO_EXTRAS
+    ) -> Iterator[Result]:
+        rank = partial(self._rank, cropper, trace, extras)
         return chain.from_iterable(self._in_flight(rank, images, cropper))
 
     @property
@@ -273,8 +321,15 @@ class Predictor:
         with self._calls:
             return self.backend.frames(array, copy)
 
-    def _one(self, image: Any, cropper: Cropper, trace: bool) -> list[Prediction]:
-        (result,) = self._rank(cropper, trace, [self._chunker.one(image)])
+    def _extras(self, at_least: Thresholds, probabilities: bool) -> Extras:
+        """Checked, so that a wrong threshold is refused before any image is read."""
+        if at_least is None and not probabilities:
+            return NO_EXTRAS
+        self._chances(extras := Extras(at_least=at_least, probabilities=probabilities))  # type: ignore[arg-type]
+        return extras
+
+    def _one(self, image: Any, cropper: Cropper, trace: bool, extras: Extras) -> list[Prediction]:
+        (result,) = self._rank(cropper, trace, extras, [self._chunker.one(image)])
         if isinstance(result, ImageError):
             if isinstance(image, str | os.PathLike):
                 raise type(result)(f"{shown_name(os.fspath(image))}: {result}") from result
@@ -320,18 +375,41 @@ class Predictor:
         quick = len(chunk) == 1 or cropper.prepared or isinstance(chunk[0], DeviceFrame)
         return list((map if quick else self._decoders.map)(cropper, chunk))
 
-    def _rank(self, cropper: Cropper, trace: bool, chunk: Chunk) -> list[Result]:
+    def _rank(self, cropper: Cropper, trace: bool, extras: Extras, chunk: Chunk) -> list[Result]:
         with self._calls:
             ready = self._crop(chunk, cropper)
             groups = [each if isinstance(each, list) else [] for each in ready]
-            found = zip(ready, self._rank_groups(groups, trace), strict=True)
+            found = zip(
+                ready, self._rank_groups(groups, trace, [extras] * len(groups)), strict=True
+            )
         return [each if isinstance(each, ImageError) else own for each, own in found]
 
-    def _rank_groups(self, groups: Sequence[list[Crop]], trace: bool) -> list[list[Prediction]]:
+    def _rank_groups(
+        self, groups: Sequence[list[Crop]], trace: bool, extras: Sequence[Extras]
+    ) -> list[list[Prediction]]:
         crops, most = [crop for group in groups for crop in group], self.max_batch
-        batches = (crops[start : start + most] for start in range(0, len(crops), most))
-        found = chain.from_iterable(self._report(batch, trace).rows() for batch in batches)
-        return [list(islice(found, len(group))) for group in groups]
+        asked = [own for group, own in zip(groups, extras, strict=True) for _ in group]
+        found: list[Prediction] = []
+        for start in range(0, len(crops), most):
+            columns = self._report(crops[start : start + most], trace)
+            rows, at = columns.rows(), 0
+            for own, run in groupby(asked[start : start + most]):
+                some = slice(at, at := at + len(list(run)))
+                if own:
+                    self._chances(own).fill(rows[some], columns.distributions[some])
+            found += rows
+        rest = iter(found)
+        return [list(islice(rest, len(group))) for group in groups]
+
+    def _columns(self, trace: bool, extras: Extras, crops: Crops) -> PredictionColumns:
+        return self._with(extras, self._report(crops, trace))
+
+    def _with(self, extras: Extras, found: PredictionColumns) -> PredictionColumns:
+        if not extras:
+            return PredictionColumns(found.as_dict())
+        return PredictionColumns(
+            found.as_dict() | self._chances(extras).columns(found.distributions)
+        )
 
     def _report(self, crops: Crops, trace: bool = False) -> PredictionColumns:
         with self.backend.load(_batch(crops)) as loaded:
@@ -339,7 +417,7 @@ class Predictor:
         if isinstance(crops, list) and (faces := [crop.face for crop in crops if crop.face]):
             about = {key: np.array([getattr(f, key) for f in faces]) for key in ("box", "score")}
             about["unfamiliar"] = doubtful_faces(found.familiarity, about["score"])
-            return PredictionColumns(found.as_dict() | about)
+            return PredictionColumns(found.as_dict() | about, found.distributions)
         return found
 
 

@@ -58,6 +58,7 @@ class Reporter:
         found |= {"rank": units.rank(rank), "value": units.value(value)}
         if manifest.classes:
             found["label"] = np.array(manifest.classes, object)[rank]
+        chances = None
         if self._distribution:
             chances = self._distribution.probabilities(walked.global_table, batch.features, value)
             found["interval"] = units.rank(self._distribution.interval(chances, rank))
@@ -70,7 +71,7 @@ class Reporter:
             found["trace"] = np.fromiter(traces, object)
             found["nearest"] = np.fromiter(map(self._nearest, neighbours), object)
             found["neighbours"] = neighbours.copy()
-        return PredictionColumns(found)
+        return PredictionColumns(found, chances)
 
     def _trace(self, walked: BatchWalk, row: int) -> list[Step]:
         method, units = self.manifest.method, self.manifest.units

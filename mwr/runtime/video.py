@@ -16,6 +16,7 @@ from mwr.data.video import Frame, is_live, read_frames, shown_name
 from mwr.errors import ImageError
 from mwr.method.steadying import SteadyRank
 from mwr.runtime.crops import Crop, Cropper
+from mwr.runtime.extras import TrackChances
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.prefetch import in_background
 
@@ -61,7 +62,7 @@ def rank_video(
     # From a live source only the newest frame is taken, and only when the last one is done.
     groups = in_background(([frame] for frame in frames) if live else in_groups(frames), drop=live)
     seen = _seen(groups, cropper)
-    steady: WeakKeyDictionary[Track, SteadyRank] = WeakKeyDictionary()
+    steady: WeakKeyDictionary[Track, tuple[SteadyRank, TrackChances]] = WeakKeyDictionary()
     try:
         with closing(groups), closing(seen if live else in_background(seen)) as ready:
             for group in ready:
@@ -70,10 +71,12 @@ def rank_video(
                     for each, track in zip_longest(found, tracks):
                         each.time = frame.time
                         if track and track not in steady:
-                            steady[track] = SteadyRank(manifest.method, manifest.units, frame.time)
+                            ranks = SteadyRank(manifest.method, manifest.units, frame.time)
+                            steady[track] = ranks, TrackChances(manifest.scale_ranks)
                         if track:
-                            each.track = track.number
-                            each.track_rank = steady[track].add(each.value, frame.time)
+                            each.track, (ranks, chances) = track.number, steady[track]
+                            each.track_rank = ranks.add(each.value, frame.time)
+                            chances.add(each)
                     yield RankedFrame(frame.number, frame.time, frame.picture, found)
     except ImageError as error:
         raise ImageError(f"{shown_name(source)}: {error}") from error

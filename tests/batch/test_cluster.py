@@ -13,7 +13,17 @@ import pytest
 from mwr.batch.cluster import RankImages, _resources, rank_on_cluster, ship
 from mwr.batch.ray_connection import connect
 from mwr.batch.sources import expand
-from tests.support import DETECTOR, UTK, json_lines, listed, mwr, needs_data, refusal, run
+from tests.support import (
+    DETECTOR,
+    UTK,
+    json_lines,
+    listed,
+    mwr,
+    needs_data,
+    refusal,
+    run,
+    with_distribution,
+)
 
 # Ray is not imported here: the first import decides whether a cluster keeps to loopback.
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_spec("ray"), reason="needs Ray")]
@@ -49,17 +59,21 @@ def test_the_command_gives_the_single_processs_rows(cluster, bundle, glasses, tm
     halves = listed(
         tmp_path / "list.csv", glasses / "test", lambda path: int(path.parent.name) // 2
     )
-    mwr("adapt", bundle, halves, "--out", tmp_path / "b.mwr")
+    mwr("adapt", bundle, halves, "--out", tmp_path / "adapted.mwr")
+    with_distribution(tmp_path / "adapted.mwr", tmp_path / "b.mwr")
     (tmp_path / "bad.png").write_bytes(b"not an image")
     inputs = (glasses / "held", tmp_path / "bad.png", tmp_path / "gone.png")
     command = ("predict", tmp_path / "b.mwr", *inputs, "--precision", "fp32", "--format", "jsonl")
+    command += ("--at-least", 2, "--probabilities")
     alone, spread = (
         sorted(json_lines(mwr(*command, *more, fails=True).stdout), key=lambda row: row["source"])
         for more in (("--device", "cpu"), ("--ray", "local", "--device", "cpu"))
     )
     assert len(spread) == 102
     for one, other in zip(alone, spread, strict=True):
-        for key, room in {"value": 1e-4, "walk_value": 1e-4, "familiarity": 0.01}.items():
+        assert ("at_least" in one) == ("probabilities" in one) == ("rank" in one)
+        for key in ("value", "walk_value", "familiarity", "at_least", "probabilities"):
+            room = 0.01 if key == "familiarity" else 1e-4
             assert other.pop(key, 0) == pytest.approx(one.pop(key, 0), abs=room)
         assert other == one
 
