@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mwr.batch.options import JobOptions
+from mwr.bench.accuracy.options import DecisionOptions
 from mwr.data.labels import ListOptions
 from mwr.export.options import ExportOptions
 from mwr.networks.options import Selection
 from mwr.options import Options
 from mwr.runtime.backends.options import RuntimeOptions
+from mwr.runtime.extras import Extras
 from mwr.runtime.options import PredictorOptions
 from mwr.serve.limits import Limits
 from mwr.train.settings import Settings, TrainOptions
@@ -40,8 +42,8 @@ SECTIONS = {
     "Errors and progress": ("errors", "progress"),
 }
 OPTIONS: tuple[type[Options], ...] = (
-    *(RuntimeOptions, PredictorOptions, JobOptions, Limits),
-    *(ListOptions, Settings, TrainOptions, ExportOptions, Selection),
+    *(RuntimeOptions, PredictorOptions, JobOptions, Extras, Limits),
+    *(ListOptions, DecisionOptions, Settings, TrainOptions, ExportOptions, Selection),
 )
 INTRODUCTION = """\
 # API reference
@@ -50,7 +52,8 @@ Everything here is reachable after `import mwr`. `docs/make_api.py` writes this 
 docstrings. [In a Python app](embedding.md) has examples, and [the method](method.md#glossary)
 defines the words. In signatures, `Array` is a NumPy array, `Pixels` is one of uint8, and `Row` is a
 dictionary. `Rank` is an int, or a float for labels with fractions. `ImageLike` is
-[any image](embedding.md#images), and `Tensor` is another library's array.
+[any image](embedding.md#images), and `Tensor` is another library's array. `Thresholds` is a
+rank or a class's name, or a list of them.
 
 ## Commands
 

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from mwr.bench.accuracy.options import DecisionOptions
 from mwr.cli import options as shared
 from mwr.cli.options import flags
 from mwr.data.labels import ListOptions
@@ -15,7 +16,8 @@ from mwr.runtime.options import PredictorOptions
 @click.option("--faces", is_flag=True, help="Rank each image's largest face, with any model.")
 @click.option("--cs", metavar="1,3", callback=shared.whole_numbers, help="Tolerances beside 5.")
 @click.option("--by", multiple=True, metavar="rank|COLUMN", help="Break the scores down.")
-@click.option("--report", metavar="DIR", help="Draw the errors and the walks here.")
+@click.option("--report", metavar="DIR", help="Draw the errors, walks and decisions here.")
+@flags(DecisionOptions)
 @shared.table_or_json
 @flags(PredictorOptions)
 def command(bundle: str, labels: str, kind: str, **values: Any) -> None:
@@ -27,3 +29,7 @@ def command(bundle: str, labels: str, kind: str, **values: Any) -> None:
     shared.show(result, kind, evaluation_text)
     unfamiliar = round(result["unfamiliar"] * result["count"] / 100)
     shared.warn_of_unfamiliar(unfamiliar, result["count"], bundle, values["faces"])
+    if result.get("passed") is False:
+        raise click.ClickException(
+            f"the MAE is {result['mae']:.6g}, which is above --max-mae {values['max_mae']:g}"
+        )

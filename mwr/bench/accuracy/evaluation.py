@@ -1,33 +1,40 @@
 """`evaluate`: a bundle's errors on a label list."""
 
-from collections.abc import Iterator, Sequence
+import logging
+import os
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mwr.bench.accuracy.comparing import compared
+from mwr.bench.accuracy.options import DecisionOptions
 from mwr.bench.accuracy.scores import (
     Case,
     agreement,
     confusion,
+    decision,
     label_spread,
     mae_interval,
+    most_likely_scores,
     nearest_ranks,
+    ranks_and_labels,
     scores,
 )
 from mwr.bundle.manifest import Manifest
 from mwr.bundle.reader import Bundle
 from mwr.data.labels import ListOptions, Sample, read_list
 from mwr.data.strays import check_strays
-from mwr.errors import ImageError, InputError, NoFaceError, require
+from mwr.errors import InputError, NoFaceError, require
 from mwr.files import PathLike
-from mwr.method.arrays import Array
 from mwr.progress import progress
 from mwr.runtime.crops import finds_faces
-from mwr.runtime.prediction import Prediction
+from mwr.runtime.extras import Extras, threshold_rank
 from mwr.runtime.predictor import Predictor
 
+log = logging.getLogger(__name__)
 _STAGES = {"initial": "initial_rank", "global": "global_rank", "local": "rank"}
 
 
@@ -44,9 +51,14 @@ def evaluate(
     """Score a bundle on a label list. Returns what `mwr eval --format json` prints.
 
     A model of faces, or any with `faces`, is scored on each image's largest face, and images with
-    none are counted apart. The other keywords are the `ListOptions` and the `PredictorOptions`.
+    none are counted apart. With `max_mae`, the result's `passed` says whether it was kept. The
+    other keywords are the `DecisionOptions`, the `ListOptions` and the `PredictorOptions`.
     """
     manifest, by = Bundle(bundle).manifest, [by] if isinstance(by, str) else by
+    asked = DecisionOptions.take(options)
+    extras = Extras(at_least=asked.threshold, probabilities=bool(manifest.distribution))
+    extras.check(manifest)
+    thresholds = {text: threshold_rank(text, manifest) for text in extras.at_least}
     samples = read_list(labels, replace(ListOptions.take(options), classes=manifest.classes))
     check_strays(samples, manifest.span)
     for column in by:
@@ -58,65 +70,111 @@ def evaluate(
         from mwr.bench.accuracy.report import check_folder, write_report
 
         check_folder(Path(report))
+    others, shared = {}, {}
+    if asked.against:
+        shared = _comparable(Bundle(asked.against).manifest, manifest, thresholds)
+        Bundle(bundle).check_precision(options.get("precision") or "auto")
+        with Predictor(asked.against, **options) as other:
+            found = _cases(other, samples, faces, Extras(at_least=tuple(shared)), trace=False)
+        others = {case.sample: case for case in found}
     with Predictor(bundle, **options) as model:
-        faces = finds_faces(manifest, faces, model.options.aligned)
-        found = progress(_predictions(model, samples, faces, bool(report)), "images", len(samples))
-        cases = [Case(sample, each) for sample, each in zip(samples, found, strict=True) if each]
-    if not cases:
-        raise InputError(
-            f"no face was found in {len(samples)} images: if they are crops, add --aligned"
-        )
-
-    def pairs(some: Sequence[Case], field: str = "rank") -> tuple[Array, Array]:
-        found = np.array([getattr(case.prediction, field) for case in some])
-        return found, np.array([case.sample.label for case in some])
+        cases = _cases(model, samples, faces, extras, trace=bool(report))
+    decisions = {text: decision(cases, text, rank) for text, rank in thresholds.items()}
+    limit = asked.max_false_accept
+    cut_offs = {text: each.cut_offs_within(limit) for text, each in decisions.items()}
 
     def scored(some: Sequence[Case], field: str = "rank") -> dict[str, Any]:
-        found, truth = pairs(some, field)
+        found, truth = ranks_and_labels(some, field)
         own = np.array([spreads[case.sample] for case in some]) if spreads else None
         measures = scores(found, truth, manifest, cs, own)
         return {"count": len(some), **measures, "mae_interval": mae_interval(found - truth)}
 
-    stages = dict(list(_STAGES.items())[: 1 + len(manifest.method.stages)])
-    if manifest.correction:
-        stages |= {list(stages)[-1]: "walk_rank", "adapted": "rank"}
-    result: dict[str, Any] = scored(cases) | agreement(*pairs(cases)) | _coverage(cases, manifest)
-    result["unfamiliar"] = (
-        100 * sum(bool(case.prediction.unfamiliar) for case in cases) / len(cases)
-    )
-    result["converged"] = 100 * float(np.mean([case.prediction.converged for case in cases]))
-    if faces:
+    def judged(some: Sequence[Case]) -> dict[str, Any]:
+        """What the whole list and each group have alike."""
+        found = scored(some) | _coverage(some, manifest)
+        if thresholds:
+            found["thresholds"] = {
+                text: decision(some, text, rank).scores(limit, cut_offs[text])
+                for text, rank in thresholds.items()
+            }
+        return found | ({"against": compared(some, others, shared)} if asked.against else {})
+
+    result = judged(cases) | _overall(cases, manifest)
+    if asked.against:
+        if not result["against"]:
+            raise InputError("the two bundles find a face in none of the same images")
+        result["against"] |= {"bundle": os.fspath(asked.against), "setup": asdict(other.setup)}
+    if asked.max_mae is not None:
+        result["passed"] = result["mae"] <= asked.max_mae
+    if model.finds_faces(faces):
         result |= {"no_face": len(samples) - len(cases), "detector": model.face_finder().path.name}
-    result["stages"] = {name: scored(cases, field) for name, field in stages.items()}
+    result["stages"] = {name: scored(cases, field) for name, field in _stages(manifest).items()}
     result["by"] = {}
     for column in by:
         named = manifest.classes and column.casefold() == "rank"
         result["by"][column] = {
-            key: scored(some)
-            | _coverage(some, manifest)
-            | ({"label": manifest.classes[int(key)]} if named else {})
+            key: judged(some) | ({"label": manifest.classes[int(key)]} if named else {})
             for key, some in _parts(cases, column, manifest).items()
         }
-    result["confusion"] = confusion(*pairs(cases), manifest)
+    result["confusion"] = confusion(*ranks_and_labels(cases), manifest)
     result["setup"] = asdict(model.setup)
     if report:
-        write_report(Path(report), model, cases, result)
+        write_report(Path(report), model, cases, decisions, result)
     return result
 
 
-def _predictions(
-    model: Predictor, samples: Sequence[Sample], faces: bool, trace: bool
-) -> Iterator[Prediction | None]:
+def _comparable(other: Manifest, own: Manifest, thresholds: dict[str, float]) -> dict[str, float]:
+    """The thresholds for which the other bundle gives a chance too."""
+    ours, theirs = ([name.casefold() for name in each.classes] for each in (own, other))
+    if ours != theirs:
+        named = (", ".join(each.classes) or "none" for each in (own, other))
+        raise InputError("--against needs the same classes, and has {} against {}".format(*named))
+    lowest, highest = other.span
+    shared = {t: r for t, r in thresholds.items() if other.distribution and lowest <= r <= highest}
+    if lacking := [text for text in thresholds if text not in shared]:
+        log.warning("The other bundle gives no chance of %s or more", " or ".join(lacking))
+    return shared
+
+
+def _cases(
+    model: Predictor, samples: Sequence[Sample], faces: bool, extras: Extras, trace: bool
+) -> list[Case]:
+    faces = finds_faces(model.manifest, faces, model.options.aligned)
     cropper = replace(model.cropper(faces), largest=True)
-    results = model.rank_each([sample.path for sample in samples], cropper, trace)
-    for sample, result in zip(samples, results, strict=True):
-        if isinstance(result, ImageError) and not isinstance(result, NoFaceError):
+    results = model.rank_each([sample.path for sample in samples], cropper, trace, extras)
+    cases = []
+    for sample, result in zip(samples, progress(results, "images", len(samples)), strict=True):
+        if isinstance(result, list):
+            # A long list's distributions would fill the memory.
+            kept = replace(result[0], probabilities=None)
+            cases.append(Case(sample, kept, max(result[0].probabilities or [0.0])))
+        elif not isinstance(result, NoFaceError):
             raise sample.error(result)
-        yield result[0] if isinstance(result, list) else None
+    if not cases:
+        raise InputError(
+            f"no face was found in {len(samples)} images: if they are crops, add --aligned"
+        )
+    return cases
+
+
+def _stages(manifest: Manifest) -> dict[str, str]:
+    stages = dict(list(_STAGES.items())[: 1 + len(manifest.method.stages)])
+    if manifest.correction:
+        stages |= {list(stages)[-1]: "walk_rank", "adapted": "rank"}
+    return stages
+
+
+def _overall(cases: Sequence[Case], manifest: Manifest) -> dict[str, Any]:
+    found: dict[str, Any] = agreement(*ranks_and_labels(cases))
+    for name in ("unfamiliar", "converged"):
+        found[name] = 100 * int(ranks_and_labels(cases, name)[0].sum()) / len(cases)
+    if manifest.distribution:
+        found["most_likely"] = most_likely_scores(cases, manifest)
+    return found
 
 
 def _coverage(cases: Sequence[Case], manifest: Manifest) -> dict[str, float]:
-    if not manifest.intervals:
+    if not manifest.coverage:
         return {}
     low, high = np.array([case.prediction.interval for case in cases]).T
     truth = np.array([case.sample.label for case in cases])

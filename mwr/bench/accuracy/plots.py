@@ -15,7 +15,7 @@ from mwr.method.regressors import Method
 from mwr.method.units import Rank
 
 
-def _figure(
+def new_figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 4)
 ) -> tuple[Figure, Any]:
     figure = Figure(figsize=size, layout="constrained")
@@ -29,7 +29,7 @@ def _label(axes: Any, x: str, y: str) -> None:
 
 
 def error_by_rank(cases: Sequence[Case], manifest: Manifest) -> Figure:
-    figure, (top, bottom) = _figure(2, size=(7, 5))
+    figure, (top, bottom) = new_figure(2, size=(7, 5))
     truth, errors = np.array([(case.sample.label, case.error) for case in cases]).T
     truth = nearest_ranks(truth, manifest)
     ranks, counts = np.unique(truth, return_counts=True)
@@ -44,7 +44,7 @@ def error_by_rank(cases: Sequence[Case], manifest: Manifest) -> Figure:
 
 
 def cumulative_score(cases: Sequence[Case], manifest: Manifest) -> Figure:
-    (figure, axes), method = _figure(), manifest.method
+    (figure, axes), method = new_figure(), manifest.method
     found = np.array(
         [(p.initial_rank, p.global_rank, p.rank) for p in (c.prediction for c in cases)]
     )
@@ -74,7 +74,7 @@ def _way(case: Case, stage: int, steps: int) -> list[Rank]:
 
 
 def by_step(cases: Sequence[Case], method: Method) -> Figure:
-    figure, (left, right) = _figure(1, 2, (9, 3.6))
+    figure, (left, right) = new_figure(1, 2, (9, 3.6))
     for stage, (_, steps) in enumerate(method.stages):
         ways, name = (
             np.array([_way(case, stage, steps) for case in cases]),
@@ -89,7 +89,7 @@ def by_step(cases: Sequence[Case], method: Method) -> Figure:
 
 
 def feature_space(references: Array, ranks: Array, manifest: Manifest, case: Case) -> Figure:
-    figure, axes = _figure(size=(7, 5.5))
+    figure, axes = new_figure(size=(7, 5.5))
     shown, first = manifest.units.rank, manifest.method.regressors[0]
     centred = references - references.mean(0)
     points = centred @ np.linalg.eigh(centred.T @ centred)[1][:, [-1, -2 % centred.shape[1]]]
@@ -109,7 +109,7 @@ def feature_space(references: Array, ranks: Array, manifest: Manifest, case: Cas
 
 def walk(case: Case) -> Figure:
     trace = case.prediction.trace or []
-    figure, axes = _figure(size=(7, 1.6 + 0.4 * len(trace)))
+    figure, axes = new_figure(size=(7, 1.6 + 0.4 * len(trace)))
     rows = range(len(trace))
     lower, upper = [step.lower for step in trace], [step.upper for step in trace]
     axes.hlines(rows, lower, upper, "lightsteelblue", linewidth=12, label="window")
@@ -124,30 +124,30 @@ def walk(case: Case) -> Figure:
 
 
 def worst(cases: Sequence[Case], manifest: Manifest) -> Figure:
-    figure, grid = _figure(3, 6, (11, 6.5))
+    figure, grid = new_figure(3, 6, (11, 6.5))
     for axes in grid.flat:
         axes.axis("off")
     for axes, case in zip(grid.flat, sorted(cases, key=lambda c: -abs(c.error)), strict=False):
         image = case.sample.load(manifest.preprocessing)
         image.thumbnail((200, 200))
         axes.imshow(image)
-        name, mark = _plain(case.sample.name), ", unfamiliar" * bool(case.prediction.unfamiliar)
+        name, mark = plain_text(case.sample.name), ", unfamiliar" * bool(case.prediction.unfamiliar)
         title = f"{case.sample.label}, ranked {case.prediction.rank}{mark}\n{name}"
         axes.set_title(title, fontsize=7, parse_math=False)
     return figure
 
 
 def confusion(matrix: dict[str, list[Any]]) -> Figure:
-    figure, axes = _figure(size=(7, 6))
+    figure, axes = new_figure(size=(7, 6))
     figure.colorbar(axes.imshow(matrix["counts"], cmap="Blues", origin="lower"), label="images")
     places = range(0, len(matrix["labels"]), -(-len(matrix["labels"]) // 15))
-    names = [_plain(matrix["labels"][place]) for place in places]
+    names = [plain_text(matrix["labels"][place]) for place in places]
     axes.set_xticks(places, names, rotation=45, ha="right", parse_math=False)
     axes.set_yticks(places, names, parse_math=False)
     axes.set(xlabel="predicted rank", ylabel="true rank")
     return figure
 
 
-def _plain(text: str) -> str:
+def plain_text(text: str) -> str:
     """Short, and in characters that every font has."""
     return printable(text)[-26:].encode("ascii", "backslashreplace").decode()

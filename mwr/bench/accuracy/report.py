@@ -1,10 +1,11 @@
 """The folder of pictures that `mwr eval --report` writes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mwr.bench.accuracy import plots
+from mwr.bench.accuracy import decision_plots, plots
+from mwr.bench.accuracy.decisions import Decision
 from mwr.bench.accuracy.scores import Case
 from mwr.errors import InputError
 from mwr.files import atomic_folder, write_json
@@ -12,18 +13,23 @@ from mwr.runtime.predictor import Predictor
 
 _SCORES = "scores.json"
 _PICTURES = ("error-by-rank", "cumulative-score", "steps", "features", "walk", "worst", "confusion")
+_OF_DECISIONS = ("trade-off", "reliability", "handed-over")
 
 
 def check_folder(folder: Path) -> None:
     """Only an earlier report may be replaced."""
     own = {_SCORES, *(f"{name}.png" for name in _PICTURES)}
     found = {path.name for path in folder.iterdir()} - {".DS_Store"} if folder.is_dir() else set()
-    if folder.is_file() or found not in (set(), own):
+    if folder.is_file() or found not in (set(), own, own | {f"{n}.png" for n in _OF_DECISIONS}):
         raise InputError(f"{folder} holds something other than a report: choose another --report")
 
 
 def write_report(
-    folder: Path, model: Predictor, cases: Sequence[Case], result: dict[str, Any]
+    folder: Path,
+    model: Predictor,
+    cases: Sequence[Case],
+    decisions: Mapping[str, Decision],
+    result: dict[str, Any],
 ) -> None:
     bundle, manifest = model.bundle, model.manifest
     arrays = bundle.arrays(bundle.manifest.variants[0])
@@ -35,7 +41,7 @@ def write_report(
             abs(c.prediction.initial_rank - c.sample.label) - 2 * abs(c.error),
         ),
     )
-    figures = (
+    figures = [
         plots.error_by_rank(cases, manifest),
         plots.cumulative_score(cases, manifest),
         plots.by_step(cases, manifest.method),
@@ -43,9 +49,15 @@ def write_report(
         plots.walk(shown),
         plots.worst(cases, manifest),
         plots.confusion(result["confusion"]),
-    )
+    ]
+    if decisions:
+        figures += [
+            decision_plots.trade_off(decisions, result["thresholds"]),
+            decision_plots.reliability(result["thresholds"]),
+            decision_plots.handed_over(decisions),
+        ]
     with atomic_folder(folder) as scratch:
-        for name, figure in zip(_PICTURES, figures, strict=True):
+        for name, figure in zip(_PICTURES + _OF_DECISIONS * bool(decisions), figures, strict=True):
             figure.savefig(scratch / f"{name}.png", dpi=110)
         write_json(scratch / _SCORES, result)
         check_folder(folder)

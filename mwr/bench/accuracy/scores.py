@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mwr.bench.accuracy.decisions import Decision
 from mwr.bundle.manifest import Manifest
 from mwr.data.labels import Sample
 from mwr.errors import InputError
@@ -20,10 +21,35 @@ _RESAMPLES = 1000
 class Case:
     sample: Sample
     prediction: Prediction
+    sureness: float = 0.0
+    """The probability of the most likely rank."""
 
     @property
     def error(self) -> Rank:
         return self.prediction.rank - self.sample.label
+
+
+def ranks_and_labels(cases: Sequence[Case], field: str = "rank") -> tuple[Array, Array]:
+    found = np.array([getattr(case.prediction, field) for case in cases])
+    return found, np.array([case.sample.label for case in cases])
+
+
+def decision(cases: Sequence[Case], threshold: str, rank: float) -> Decision:
+    chances, truth = ranks_and_labels(cases, "at_least")
+    own = np.array([each[threshold] for each in chances])
+    return Decision(own, truth >= rank, ranks_and_labels(cases)[0] >= rank)
+
+
+def most_likely_scores(cases: Sequence[Case], manifest: Manifest) -> dict[str, Any]:
+    found, truth = ranks_and_labels(cases, "most_likely")
+    surer = np.argsort([-case.sureness for case in cases], kind="stable")[: (len(cases) + 1) // 2]
+    whole, half = (scores(found[rows], truth[rows], manifest, ()) for rows in (slice(None), surer))
+    return {
+        "mae": whole["mae"],
+        "accuracy": whole["accuracy"],
+        "surer_half_accuracy": half["accuracy"],
+        "ranks": np.unique(found).tolist(),
+    }
 
 
 def steps_of(ranks: Array, manifest: Manifest) -> Array:
@@ -99,10 +125,14 @@ def confusion(found: Array, truth: Array, manifest: Manifest) -> dict[str, list[
 
 
 def mae_interval(errors: Array) -> list[float]:
+    return mean_interval(np.abs(errors))
+
+
+def mean_interval(values: Array) -> list[float]:
     """A seeded 95% bootstrap interval."""
-    sizes, counts = np.unique(np.abs(errors), return_counts=True)
-    draws = np.random.default_rng(0).multinomial(len(errors), counts / len(errors), _RESAMPLES)
-    return [float(end) for end in np.percentile(draws @ sizes / len(errors), [2.5, 97.5])]
+    sizes, counts = np.unique(values, return_counts=True)
+    draws = np.random.default_rng(0).multinomial(len(values), counts / len(values), _RESAMPLES)
+    return [float(end) for end in np.percentile(draws @ sizes / len(values), [2.5, 97.5])]
 
 
 def label_spread(sample: Sample) -> float:

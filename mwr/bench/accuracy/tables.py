@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mwr.bench.accuracy.decision_tables import comparison_tables, decision_tables
 from mwr.data.text import printable, table
 
 _NAMES = {
@@ -20,11 +21,12 @@ _OVERALL = {
     "kappa": "quadratic weighted kappa",
     "constant_mae": "MAE of the best constant guess",
 }
+_APART = ("label", "thresholds", "against")
 _MOST_IN_MATRIX = 12
 
 
 def _scores(title: str, parts: dict[str, dict[str, Any]]) -> str:
-    keys = [key for key in next(iter(parts.values())) if key != "label"]
+    keys = [key for key in next(iter(parts.values())) if key not in _APART]
     header = [_NAMES.get(key, f"{key.upper()} %" if key.startswith("cs") else key) for key in keys]
     rows = [
         [
@@ -43,6 +45,11 @@ def evaluation_text(result: dict[str, Any]) -> str:
         notes.append(
             "Intervals cover {coverage:.1f}%, and are {interval_width:.1f} wide.".format(**result)
         )
+    if likely := result.get("most_likely"):
+        notes.append(
+            "The most likely rank is exact for {accuracy:.1f}%, and for "
+            "{surer_half_accuracy:.1f}% of the surer half.".format(**likely)
+        )
     if "no_face" in result:
         notes.append(f"The detector is {printable(result['detector'])}.")
         notes.append(f"Images with no face, which are not scored: {result['no_face']}.")
@@ -51,5 +58,6 @@ def evaluation_text(result: dict[str, Any]) -> str:
     if len(labels) <= _MOST_IN_MATRIX:
         rows = [[label, *row] for label, row in zip(labels, counts, strict=True)]
         parts.append(table(["true \\ predicted", *labels], rows))
+    parts += [*decision_tables(result), *comparison_tables(result)]
     overall = table(list(_OVERALL.values()), [[result[key] for key in _OVERALL]])
     return "\n\n".join([_scores("stage", result["stages"]), overall, " ".join(notes), *parts])

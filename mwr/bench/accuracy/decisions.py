@@ -1,0 +1,153 @@
+"""How well the chance of a threshold or more supports a yes or a no.
+
+An image is accepted if its chance is at least a cut-off. Rates are in per cent, chances from 0 to
+1, and every interval is one of 95%.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mwr.method.arrays import Array
+
+CUT_OFFS = (0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
+_HANDED_OVER = (0, 5, 10, 20, 30, 50)
+_BINS, _DRAWS, _Z = 10, 2000, 1.959964
+
+Scores = dict[str, Any]
+
+
+def wilson(count: Any, total: int) -> tuple[Any, Any]:
+    """The interval of a share, which also holds for counts near 0."""
+    middle = count + _Z**2 / 2
+    half = _Z * np.sqrt(count * (total - count) / total + _Z**2 / 4)
+    low, high = ((middle + sign * half) / (total + _Z**2) for sign in (-1, 1))
+    return low * (count > 0), np.where(count < total, high, 1)
+
+
+def rate(name: str, marks: Array) -> Scores:
+    """The share that is true, and its interval. Of no images at all, both are None."""
+    if not len(marks):
+        return {name: None, f"{name}_interval": None}
+    ends = wilson(int(marks.sum()), len(marks))
+    return {name: 100 * float(marks.mean()), f"{name}_interval": [100 * float(e) for e in ends]}
+
+
+def estimate(name: str, *parts: Array, span: tuple[float, float] = (0, 1)) -> Scores:
+    """A mean and its normal interval. `parts` are independent, and all have that mean."""
+    if not all(map(len, parts)):
+        return {name: None, f"{name}_interval": None}
+    mean = float(parts[0].mean())
+    if min(map(len, parts)) < 2:
+        return {name: mean, f"{name}_interval": list(span)}
+    half = _Z * math.sqrt(sum(each.var(ddof=1) / len(each) for each in parts))
+    return {name: mean, f"{name}_interval": [max(span[0], mean - half), min(span[1], mean + half)]}
+
+
+def _share_below(values: Array, others: Array) -> Array:
+    """For each value, the share of the others that are less. A tie counts half."""
+    ordered = np.sort(others)
+    places = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
+    shares: Array = places / max(1, 2 * len(others))
+    return shares
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One threshold, on some images."""
+
+    chances: Array
+    reached: Array
+    """Whether each image's true rank is the threshold or more."""
+    ranked: Array
+    """Whether its predicted rank is."""
+
+    def scores(self, limit: float | None, cut_offs: Mapping[str, float | None]) -> Scores:
+        """`cut_offs` are those for the limit. A group is given those of the whole list."""
+        found: Scores = {"above": int(self.reached.sum()), "below": int((~self.reached).sum())}
+        found |= estimate("auc", *self.placements) | estimate("brier", self.squared_errors)
+        found |= self._calibration()
+        found["by_rank"] = self._rates(self.ranked)
+        found["cut_offs"] = [self.at(cut_off) for cut_off in CUT_OFFS]
+        if limit is not None:
+            found["limit"] = {
+                "max_false_accept": 100 * limit,
+                **{name: None if at is None else self.at(at) for name, at in cut_offs.items()},
+                "below_needed": math.ceil(_Z**2 * (1 - limit) / limit),
+            }
+        return found | {"handed_over": [self.handing_over(share) for share in _HANDED_OVER]}
+
+    @cached_property
+    def placements(self) -> tuple[Array, Array]:
+        """Each image's own AUC, on either side. Their spread gives DeLong's interval."""
+        above, below = self.chances[self.reached], self.chances[~self.reached]
+        return _share_below(above, below), 1 - _share_below(below, above)
+
+    @property
+    def squared_errors(self) -> Array:
+        errors: Array = np.square(self.chances - self.reached)
+        return errors
+
+    def at(self, cut_off: float) -> Scores:
+        return {"cut_off": cut_off} | self._rates(self.chances >= cut_off)
+
+    def cut_offs_within(self, limit: float | None) -> dict[str, float | None]:
+        """The least cut-offs at which the false accepts, and their whole interval, keep the limit.
+
+        The first is fitted to these images, and others will pass the limit about half the time.
+        """
+        below = np.sort(self.chances[~self.reached])[::-1]
+        if limit is None or not len(below):
+            return {"observed": None, "assured": None}
+        counts = np.arange(len(below))
+        shares = {"observed": counts / len(below), "assured": wilson(counts, len(below))[1]}
+        allowed = {name: int((own <= limit).sum()) - 1 for name, own in shares.items()}
+        return {name: None if n < 0 else self._just_above(below[n]) for name, n in allowed.items()}
+
+    def handing_over(self, percent: float) -> Scores:
+        """A person gets that share, those nearest a chance of 0.5. The rest are decided at 0.5."""
+        count = int(percent * len(self.chances) / 100)
+        kept = self._least_sure_first[count:]
+        margin = float(abs(self.chances[kept[0]] - 0.5)) if count else 0.0
+        wrong = (self.chances[kept] >= 0.5) != self.reached[kept]
+        return {"share": percent, "between": [0.5 - margin, 0.5 + margin]} | rate("wrong", wrong)
+
+    @cached_property
+    def _least_sure_first(self) -> Array:
+        return np.argsort(np.abs(self.chances - 0.5), kind="stable")
+
+    def _rates(self, accepted: Array) -> Scores:
+        below, above = accepted[~self.reached], accepted[self.reached]
+        return rate("false_accept", below) | rate("false_reject", ~above)
+
+    def _just_above(self, chance: float) -> float | None:
+        """A short decimal that rejects that chance, and accepts every greater one."""
+        following = self.chances[self.chances > chance].min(initial=1)
+        steps = (10**digits for digits in range(3, 16))
+        rounded = ((math.floor(chance * step) + 1) / step for step in steps)
+        return next((each for each in rounded if chance < each <= following), None)
+
+    def _calibration(self) -> Scores:
+        """The mean gap between chance and outcome, in bins of equal width."""
+        places = np.minimum((self.chances * _BINS).astype(int), _BINS - 1)
+        bins = [places == place for place in np.unique(places)]
+        gaps = [self.chances[own] - self.reached[own] for own in bins]
+        error = float(sum(abs(each.sum()) for each in gaps) / len(places))
+        # Noise moves it by no more than it moves all the bins together. A bootstrap would be
+        # biased upward, and would never reach 0 for chances that are right.
+        noise = [each.std() * math.sqrt(len(each)) / len(places) for each in gaps]
+        draws = np.abs(np.random.default_rng(0).standard_normal((_DRAWS, len(bins))))
+        half = float(np.percentile(draws @ noise, 95))
+        return {
+            "calibration_error": error,
+            "calibration_error_interval": [max(0.0, error - half), min(1.0, error + half)],
+            "reliability": [
+                {"count": int(own.sum()), "chance": float(self.chances[own].mean())}
+                | rate("above", self.reached[own])
+                for own in bins
+            ],
+        }
