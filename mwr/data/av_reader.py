@@ -1,6 +1,7 @@
 """Reading video with PyAV, and telling a whole file from a cut one."""
 
 import os
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,7 +34,7 @@ def holds_video(name: str) -> bool:
 
 def read_with_av(name: str, every: int, live: bool) -> Iterator[tuple[int, float, Picture]]:
     """The number, timestamp and upright picture of each frame that is asked for."""
-    av = require("av", "video")
+    av, start, container = require("av", "video"), time.monotonic(), None
     try:
         with _open(name, live) as container:
             if (stream := container.streams.best("video")) is None:
@@ -45,8 +46,12 @@ def read_with_av(name: str, every: int, live: bool) -> Iterator[tuple[int, float
             reading.check(live)
     except av.FFmpegError as error:
         # Its own text has the address, which can hold a password.
-        what = "the stream cannot be read" if live else "not a readable video"
-        raise ImageError(f"{what}: {error.strerror}") from None
+        what, why = "the stream cannot be read" if live else "not a readable video", error.strerror
+        # FFmpeg calls a time-out invalid data while it opens a stream, and later a request to exit.
+        late = container is None and time.monotonic() - start >= _SECONDS_TO_WAIT
+        if live and (late or isinstance(error, av.ExitError)):
+            why = f"timed out, since the camera sent nothing for {_SECONDS_TO_WAIT:g} seconds"
+        raise ImageError(f"{what}: {why}") from None
 
 
 class _Reading:

@@ -1,12 +1,15 @@
 import shutil
+import socket
 import sys
 
 import numpy as np
 import pytest
 
 from mwr import ImageError
+from mwr.data import av_reader
 from mwr.data.video import is_stream, read_frames, shown_name
 from tests.clips import av, trim, write_clip
+from tests.data.cameras import camera
 from tests.support import ROOT, refusal, run
 
 # Each frame's brightness tells its number. The noise makes frames large, so a cut loses some.
@@ -95,3 +98,20 @@ def test_without_the_extra_a_file_gets_one_line_that_names_it(bundle, tmp_path, 
 
 def test_an_address_is_shown_without_its_password():
     assert shown_name("rtsp://admin:p@ss@door:554/main") == "rtsp://door:554/main"
+
+
+@pytest.mark.parametrize("frames", [None, 0, 30])
+def test_a_silent_camera_is_a_time_out(frames, monkeypatch):
+    monkeypatch.setattr(av_reader, "_SECONDS_TO_WAIT", 0.5)
+    seen = []
+    with camera(frames) as address, pytest.raises(ImageError, match=r"timed out.* 0\.5 seconds"):
+        seen += read_frames(address)
+    assert len(seen) == (frames or 0)
+
+
+def test_a_camera_that_hangs_up_is_no_time_out():
+    with camera(30, hang_up=True) as address:
+        assert len(list(read_frames(address))) == 30
+    with socket.socket() as closed, pytest.raises(ImageError, match="refused"):
+        closed.bind(("127.0.0.1", 0))
+        list(read_frames(f"rtsp://127.0.0.1:{closed.getsockname()[1]}/door"))
