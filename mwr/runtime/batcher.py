@@ -1,10 +1,11 @@
 """`Batcher`: images that arrive one by one, from many callers, share batches."""
 
 import threading
-from collections import deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -15,30 +16,50 @@ from mwr.runtime.crops import LARGE_PIXELS, Crop, Cropper
 from mwr.runtime.options import MAX_PIXELS, MAX_QUEUE
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor
+from mwr.runtime.turns import Turns
+
+MAX_FACES = 500
+# On a CPU a batch takes as long as its crops would one by one, and everyone waits for all of it.
+_SHARE_ON_CPU = 4
 
 
-@dataclass
-class _Job:
-    image: Any
+@dataclass(eq=False)
+class _Request:
+    """What one call handed in."""
+
     cropper: Cropper
     trace: bool
     frames: bool
-    future: "Future[Any]" = field(default_factory=Future)
-    crops: list[list[Crop]] = field(default_factory=list)
-    """For each frame."""
+    faces: int = 0
+    """How many have been found so far."""
 
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.crops))
+
+@dataclass(eq=False)
+class _Job:
+    """One image of a request."""
+
+    request: _Request
+    image: Any
+    future: "Future[Any]" = field(default_factory=Future)
+    sizes: list[int] = field(default_factory=list)
+    """How many crops each frame has."""
+    found: dict[int, Prediction | None] = field(default_factory=dict)
+    """By the crop's number. None for one that failed, or that nobody waits for."""
+    error: Exception | None = None
+
+
+_Piece = tuple[_Job, int, Crop]
 
 
 class Batcher:
     """Ranks what many threads or tasks hand in. Those that arrive during one batch make the next,
-    so a lone image waits for no timer.
+    so a lone image waits for no timer. Calls take turns, so one with many images or many faces
+    holds no other up for long.
 
     At most `max_queue` images are in work or waiting. One of more than `max_pixels` is refused
-    before it is decoded. `on_batch` is told each batch's size. The attribute `waiting` counts the
-    images, and `failure` has the backend's error if the last batch failed.
+    before it is decoded. Once a call's images have more than `max_faces` faces, the futures of the
+    rest raise `InputError`. `on_batch` is told each batch's size. The attribute `waiting` counts
+    the images, and `failure` has the backend's error if the last batch failed.
     """
 
     def __init__(
@@ -47,23 +68,32 @@ class Batcher:
         *,
         max_queue: int = MAX_QUEUE,
         max_pixels: int = MAX_PIXELS,
+        max_faces: int = MAX_FACES,
         on_batch: Callable[[int], None] | None = None,
     ) -> None:
-        if min(max_queue, max_pixels) < 1:
-            raise InputError("the queue needs room for one image, and an image for one pixel")
+        if min(max_queue, max_pixels, max_faces) < 1:
+            raise InputError("max_queue, max_pixels and max_faces must be at least 1")
         self.model, self.max_queue, self.waiting = model, max_queue, 0
         self.failure: Exception | None = None
-        self._max_pixels, self._on_batch = max_pixels, on_batch
-        self._changed, self._closed = threading.Condition(), False
-        self._ready: deque[_Job] = deque()
-        self._ready_crops = 0
-        self._small = ThreadPoolExecutor(model.threads, "mwr-decode")
+        self._max_pixels, self._max_faces, self._on_batch = max_pixels, max_faces, on_batch
+        self._lock, self._closed = threading.Lock(), False
+        self._small = Turns[_Request, _Job](self._lock)
         # Large pictures wait apart, so that they hold up no small one.
-        self._large = ThreadPoolExecutor(1, "mwr-decode-large")
-        # A GPU runs one batch while the next is uploaded.
-        count = 1 if model.setup.device == "cpu" else 2
-        self._rankers = [threading.Thread(target=self._rank, daemon=True) for _ in range(count)]
-        for thread in self._rankers:
+        self._large = Turns[_Request, _Job](self._lock)
+        self._ready = Turns[_Request, _Piece](self._lock)
+        on_cpu = model.setup.device == "cpu"
+        self._share = _SHARE_ON_CPU if on_cpu else model.max_batch
+        work: dict[str, Callable[[], None]] = {
+            **{f"decode_{n}": partial(self._decode, self._small) for n in range(model.threads)},
+            "decode-large": partial(self._decode, self._large),
+            # A GPU runs one batch while the next is uploaded.
+            **{f"rank_{n}": self._rank for n in range(1 if on_cpu else 2)},
+        }
+        self._threads = [
+            threading.Thread(target=each, name=f"mwr-{name}", daemon=True)
+            for name, each in work.items()
+        ]
+        for thread in self._threads:
             thread.start()
 
     def submit(
@@ -85,7 +115,7 @@ class Batcher:
 
     def submit_all(
         self,
-        images: Sequence[ImageLike],
+        images: Sequence[ImageLike | ImageError],
         *,
         faces: bool = False,
         aligned: bool = False,
@@ -97,15 +127,14 @@ class Batcher:
 
         With `frames`, a future gives a list for each frame of an animation or each page of a TIFF.
         """
-        cropper = self.model.cropper(faces, bgr, aligned=aligned)
-        jobs = [_Job(plain_source(image), cropper, trace, frames) for image in images]
-        with self._changed:
+        request = _Request(self.model.cropper(faces, bgr, aligned=aligned), trace, frames)
+        jobs = [_Job(request, plain_source(image)) for image in images]
+        with self._lock:
             if self._closed:
                 raise MWRError("this Batcher is closed")
             self.check_room(len(jobs))
             self.waiting += len(jobs)
-        for job in jobs:
-            self._small.submit(self._prepare, job)
+            self._small.put(request, jobs)
         return [job.future for job in jobs]
 
     def check_room(self, count: int = 1) -> None:
@@ -115,13 +144,11 @@ class Batcher:
 
     def close(self) -> None:
         """Finish the images that were handed in. The model stays open."""
-        with self._changed:
+        with self._lock:
             self._closed = True
-            self._changed.notify_all()
-        for thread in self._rankers:
+            self._wake_to_end()
+        for thread in self._threads:
             thread.join()
-        self._small.shutdown()
-        self._large.shutdown()
 
     def __enter__(self) -> "Batcher":
         return self
@@ -129,32 +156,64 @@ class Batcher:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _prepare(self, job: _Job, large: bool = False) -> None:
-        try:
-            if not job.future.cancelled():
-                width, height = image_size(job.image)
-                check_size(width, height, self._max_pixels)
-                several = job.frames and has_frames(job.image)
-                if (several or width * height > LARGE_PIXELS) and not large:
-                    self._large.submit(self._prepare, job, large=True)
-                    return
-                for image in self._frames(job.image) if several else [job.image]:
-                    if isinstance(crops := job.cropper(image), ImageError):
-                        raise crops
-                    job.crops.append(crops)
-        except Exception as error:
-            self._finish(job, error)
-            return
+    @property
+    def _ended(self) -> bool:
+        return self._closed and not self.waiting
+
+    def _wake_to_end(self) -> None:
+        if self._ended:
+            for queue in (self._small, self._large, self._ready):
+                queue.changed.notify_all()
+
+    def _may_decode(self, request: _Request) -> bool:
+        """A photo can have hundreds of faces, so the count of images does not bound the crops."""
+        batch = self.model.max_batch
+        in_all = 4 * max(batch, self._max_faces)
+        return self._ready.count(request) < 4 * batch and len(self._ready) < in_all
+
+    def _decode(self, queue: Turns[_Request, _Job]) -> None:
+        while True:
+            with self._lock:
+                while (job := queue.take(self._may_decode)) is None:
+                    if self._ended:
+                        return
+                    queue.changed.wait()
+            try:
+                self._prepare(job, large=queue is self._large)
+            except Exception as error:
+                job.error = error
+                self._finish(job)
+
+    def _prepare(self, job: _Job, large: bool) -> None:
+        request, crops = job.request, list[Crop]()
+        if job.future.cancelled():
+            return self._finish(job)
+        if isinstance(job.image, ImageError):
+            raise job.image
+        self._count_faces(request, [])
+        width, height = image_size(job.image)
+        check_size(width, height, self._max_pixels)
+        several = request.frames and has_frames(job.image)
+        if (several or width * height > LARGE_PIXELS) and not large:
+            with self._lock:
+                return self._large.put(request, [job])
+        for image in self._frames(job.image) if several else [job.image]:
+            if isinstance(own := request.cropper(image), ImageError):
+                raise own
+            self._count_faces(request, own)
+            job.sizes.append(len(own))
+            crops += own
         job.image = None
-        if not job.size:
-            self._finish(job, [[] for _ in range(max(1, len(job.crops)))])
-            return
-        with self._changed:
-            # A photo can have hundreds of faces, so the count of images does not bound these.
-            self._changed.wait_for(lambda: self._ready_crops < 4 * self.model.max_batch)
-            self._ready.append(job)
-            self._ready_crops += job.size
-            self._changed.notify_all()
+        if not crops:
+            return self._finish(job)
+        with self._lock:
+            self._ready.put(request, [(job, *each) for each in enumerate(crops)])
+
+    def _count_faces(self, request: _Request, crops: list[Crop]) -> None:
+        with self._lock:
+            request.faces += sum(crop.face is not None for crop in crops)
+            if request.faces > self._max_faces:
+                raise InputError(f"the request is past the limit of {self._max_faces} faces")
 
     def _frames(self, source: Any) -> Iterator[ImageLike]:
         pixels, bits = 0, self.model.manifest.preprocessing.bits
@@ -166,49 +225,65 @@ class Batcher:
             yield image
 
     def _rank(self) -> None:
-        while jobs := self._next_jobs():
-            for trace in {job.trace for job in jobs}:
-                self._rank_together([job for job in jobs if job.trace == trace], trace)
+        while pieces := self._next_batch():
+            kinds: dict[tuple[bool, bool], list[_Piece]] = defaultdict(list)
+            for piece in pieces:
+                job, _, crop = piece
+                if job.error or job.future.cancelled():
+                    self._record(piece, None)
+                else:
+                    # The results of one batch all have the same fields.
+                    kinds[job.request.trace, crop.face is None].append(piece)
+            for (trace, _), own in kinds.items():
+                self._rank_together(own, trace)
 
-    def _next_jobs(self) -> list[_Job]:
-        """None are left only once it is closed."""
-        jobs, count = list[_Job](), 0
-        with self._changed:
-            self._changed.wait_for(lambda: self._ready or (self._closed and not self.waiting))
-            while self._ready and count < self.model.max_batch:
-                jobs.append(self._ready.popleft())
-                count += jobs[-1].size
-            self._ready_crops -= count
-            self._changed.notify_all()
-        return jobs
+    def _next_batch(self) -> list[_Piece]:
+        """It is empty only once all is done."""
+        pieces, taken = list[_Piece](), Counter[_Request]()
+        with self._lock:
+            self._ready.changed.wait_for(lambda: self._ready or self._ended)
+            while len(pieces) < self.model.max_batch and (
+                piece := self._ready.take(lambda request: taken[request] < self._share)
+            ):
+                pieces.append(piece)
+                taken[piece[0].request] += 1
+            for queue in (self._small, self._large):
+                queue.changed.notify(len(queue))
+        return pieces
 
-    def _rank_together(self, jobs: list[_Job], trace: bool) -> None:
+    def _rank_together(self, pieces: list[_Piece], trace: bool) -> None:
+        found: Sequence[Prediction | None]
         try:
-            found = self.model.rank_crops([each for job in jobs for each in job.crops], trace)
+            (found,) = self.model.rank_crops([[crop for _, _, crop in pieces]], trace)
             self.failure = None
             if self._on_batch:
-                self._on_batch(sum(map(len, found)))
+                self._on_batch(len(pieces))
         except Exception as error:
-            self.failure = error
-            for job in jobs:
-                self._finish(job, error)
-            return
-        rest = iter(found)
-        for job in jobs:
-            self._finish(job, list(islice(rest, len(job.crops))))
+            self.failure, found = error, [None] * len(pieces)
+            for job, _, _ in pieces:
+                job.error = error
+        for piece, prediction in zip(pieces, found, strict=True):
+            self._record(piece, prediction)
 
-    def _finish(self, job: _Job, result: list[list[Prediction]] | Exception) -> None:
-        job.image = None
-        with self._changed:
+    def _record(self, piece: _Piece, prediction: Prediction | None) -> None:
+        job, number, _ = piece
+        with self._lock:
+            job.found[number] = prediction
+            whole = len(job.found) == sum(job.sizes)
+        if whole:
+            self._finish(job)
+
+    def _finish(self, job: _Job) -> None:
+        job.image, error, job.error = None, job.error, None
+        with self._lock:
             self.waiting -= 1
-            if self._closed:
-                self._changed.notify_all()
+            self._wake_to_end()
         if not job.future.set_running_or_notify_cancel():
             return
-        if isinstance(result, Exception):
-            if isinstance(result, ImageError):
-                # Its traceback would hold the image until a garbage collection.
-                result = type(result)(*result.args)
-            job.future.set_exception(result)
-        else:
-            job.future.set_result(result if job.frames else result[0])
+        if error:
+            # Its traceback would hold the image until a garbage collection.
+            bare = type(error)(*error.args) if isinstance(error, InputError) else error
+            return job.future.set_exception(bare)
+        found = (job.found[number] for number in sorted(job.found))
+        frames = [list(islice(found, size)) for size in job.sizes]
+        job.future.set_result(frames if job.request.frames else frames[0])
