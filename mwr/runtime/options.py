@@ -7,7 +7,7 @@ from mwr.faces.options import FaceOptions
 from mwr.options import option
 from mwr.runtime.backends.options import RuntimeOptions
 
-MAX_QUEUE, MAX_PIXELS = 128, 64_000_000
+MAX_QUEUE, MAX_PIXELS, MAX_FACES = 128, 64_000_000, 500
 """The defaults of a `Batcher`."""
 
 
