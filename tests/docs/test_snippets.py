@@ -84,12 +84,14 @@ def readers_files(tmp_path_factory, glasses, authors):
 
     ages = "".join(f"photos/{age}-0.png,{age}\n" for age in range(21, 61))
     (folder / "own.csv").write_text("filename,age\n" + ages)
+    visitors = "photo.jpg,78,f\nface.jpg,17,f\n"
+    (folder / "visitors.csv").write_text("filename,age,sex\n" + visitors)
     pooling_graph(folder / "encoder.onnx")
     for images, names in {
         glasses / "train": ["train.csv"],
         glasses / "few": ["UTK_train_coral.csv"],
         glasses / "held": ["held-out.csv"],
-        glasses / "test": ["test.csv", "UTK_test_coral.csv"],
+        glasses / "test": ["test.csv", "UTK_test_coral.csv", "knees-test.csv"],
     }.items():
         rows = [f"{path},{path.parent.name},f,other\n" for path in sorted(images.glob("*/*.png"))]
         for name in names:
@@ -103,7 +105,8 @@ def test_the_blocks_of_a_page_run(page, readers_files, glasses, trained, bundle,
     folder, found = tmp_path / "clone", runnable(page)
     shutil.copytree(readers_files, folder, symlinks=True)
     # What a reader has from other pages, unless this one makes it.
-    for name, source in {"run": trained, "ages.mwr": bundle, "mwr-demo": glasses}.items():
+    bundles = dict.fromkeys(("ages.mwr", "old.mwr", "knees.mwr"), bundle)
+    for name, source in {"run": trained, **bundles, "mwr-demo": glasses}.items():
         if not any(f"--out {name}" in code or "make demo" in code for _, code in found):
             shutil.copytree(source, folder / name)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
