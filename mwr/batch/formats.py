@@ -87,7 +87,7 @@ class _Table:
             self.widths["most_likely"] = max(len("most_likely"), label, rank)
 
     def __call__(self, row: Row) -> str:
-        shown = row | self.chances.cells(row)
+        shown = row | {name: f"{each:.3f}" for name, each in self.chances.cells(row).items()}
         if not isinstance(row.get("most_likely", ""), str):
             shown["most_likely"] = self.chances.name_of(row["most_likely"])
         if self.units and isinstance(row.get("value"), float):

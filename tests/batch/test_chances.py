@@ -43,7 +43,7 @@ def test_every_format_has_the_chances(named, pictures, tmp_path):
     assert (int(flat[0]["most_likely"]), flat[1]["at_least_wet"]) == (row["most_likely"], "")
     _, line, likely, _ = shown.splitlines()
     name = NAMES[row["most_likely"]]
-    assert f" {row['at_least']['wet']:.2f} " in line and f" {name}  {pictures[23]}" in line
+    assert f" {row['at_least']['wet']:.3f} " in line and f" {name}  {pictures[23]}" in line
     assert f" {name} ({max(row['probabilities']):.0%})" in likely
 
 

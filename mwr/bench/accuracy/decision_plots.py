@@ -57,7 +57,7 @@ def reliability(scores: Mapping[str, Scores]) -> Figure:
             np.array([each[key] for each in own["reliability"]])
             for key in ("chance", "above", "above_interval")
         )
-        axes.errorbar(chance, above, np.abs(ends.T - above), fmt="o-", capsize=3, label=_name(text))
+        axes.errorbar(chance, above, np.abs(ends.T - above), fmt="o", capsize=3, label=_name(text))
     _finish(axes, "the chance that was given", "images that are at the threshold or above (%)")
     return figure
 
