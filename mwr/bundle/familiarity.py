@@ -19,12 +19,17 @@ _AXES, _REFERENCES_PER_AXIS = 64, 10
 _FLOOR = 1e-4
 
 
+# By the detector's score, in rising order. Between two scores the limit runs in a straight line.
+LEAST_FAMILIARITY = {0.7: 0.8, 0.88: 0.1, 0.89: UNFAMILIAR}
+
+
 def doubtful_faces(familiarity: Array, scores: Array) -> Array:
     """Which are unfamiliar. The less sure the detector is of a face, the more familiar it must be.
 
     A dog or a monkey often passes each of the two tests alone, but narrowly.
     """
-    doubtful: Array = familiarity < np.interp(scores, (0.7, 0.88, 0.89), (0.8, 0.1, UNFAMILIAR))
+    least = np.interp(scores, list(LEAST_FAMILIARITY), list(LEAST_FAMILIARITY.values()))
+    doubtful: Array = familiarity < least
     return doubtful
 
 
