@@ -51,6 +51,8 @@ class GraphBuilder:
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[onnx.TensorProto] = []
         self.opset = OPSET
+        # Those that went into subgraphs. Names are numbered, and must differ from theirs too.
+        self._inner_nodes = self._inner_weights = 0
 
     def include(self, model: onnx.ModelProto, prefix: str, inputs: Mapping[str, str]) -> None:
         """Add a model's nodes, with `prefix` on every name. `inputs` says what feeds each input."""
@@ -69,12 +71,12 @@ class GraphBuilder:
         self.weights += model.graph.initializer
 
     def constant(self, value: Any, dtype: Any, name: str | None = None) -> str:
-        name = name or f"{self._prefix}constant_{len(self.weights)}"
+        name = name or f"{self._prefix}constant_{self._inner_weights + len(self.weights)}"
         self.weights.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
     def op(self, kind: str, *inputs: str, name: str | None = None, **attributes: Any) -> str:
-        name = name or f"{self._prefix}{kind.lower()}_{len(self.nodes)}"
+        name = name or f"{self._prefix}{kind.lower()}_{self._inner_nodes + len(self.nodes)}"
         self.nodes.append(
             helper.make_node(kind, inputs, [name], f"{self._prefix}node_{name}", **attributes)
         )
@@ -90,6 +92,17 @@ class GraphBuilder:
         return self.op(
             "Slice", value, *(self.constant([each], np.int64) for each in (start, end, 1))
         )
+
+    @contextmanager
+    def subgraph(self) -> Iterator[onnx.GraphProto]:
+        """The body of an If or a Loop. It gets all that is added within the block."""
+        body, nodes, weights = onnx.GraphProto(name="body"), len(self.nodes), len(self.weights)
+        yield body
+        body.node.extend(self.nodes[nodes:])
+        body.initializer.extend(self.weights[weights:])
+        self._inner_nodes += len(body.node)
+        self._inner_weights += len(body.initializer)
+        del self.nodes[nodes:], self.weights[weights:]
 
     def model(
         self,

@@ -8,7 +8,9 @@ from mwr.runtime.backends.options import BatchOption
 
 @click.command("pack")
 @click.argument("bundle")
-@click.option("--to", type=click.Choice(["onnx", "triton"]), required=True)
+@click.option("--faces", is_flag=True, help="The file takes a photo, and ranks each face in it.")
+@click.option("--resize", is_flag=True, help="The file takes a whole picture of any size.")
+@click.option("--to", type=click.Choice(["onnx", "triton"]), default="onnx", show_default=True)
 @click.option("--out", required=True, metavar="PATH")
 @click.option("--precision", default="auto", help="auto takes the most exact in the bundle.")
 @click.option(

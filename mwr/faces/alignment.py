@@ -13,9 +13,12 @@ from mwr.method.arrays import Array
 
 # With this much blur, a warp is as sharp as the bicubic resize that a model's crops went through.
 BLUR = 0.37
+# A far larger face is first reduced by a whole factor, which leaves the blur few pixels. It stays
+# at least this many times too large, and keeps a border of this many pixels for the filters.
+LEFT_TO_BLUR, BORDER = 1.5, 4
 # How far a crop's face may lie from the template: in log scale, in radians, and in shares of the
 # side. The detector finds 99.5% of UTKFace's crops within these.
-_SQUARE, _SCALE, _TURN, _SHIFT = 1.1, 0.25, 0.25, 0.1
+SQUARE, SCALE, TURN, SHIFT = 1.1, 0.25, 0.25, 0.1
 
 
 def similarity(points: Array, targets: Array) -> tuple[complex, complex]:
@@ -30,13 +33,13 @@ def similarity(points: Array, targets: Array) -> tuple[complex, complex]:
 
 def lies_on_template(points: Array, size: Size, preprocessing: Preprocessing) -> bool:
     """Whether a picture with these landmarks is a crop, as the model's own images were."""
-    if not 1 / _SQUARE <= size[0] / size[1] <= _SQUARE:
+    if not 1 / SQUARE <= size[0] / size[1] <= SQUARE:
         return False
     targets = np.array(preprocessing.face_template) @ [1, 1j]
     shares = points.real / size[0] + 1j * points.imag / size[1]
     change = cmath.log(similarity(shares, targets)[0] or 1e-9)
     shift = abs(shares.mean() - targets.mean())
-    return bool(abs(change.real) < _SCALE and abs(change.imag) < _TURN and shift < _SHIFT)
+    return bool(abs(change.real) < SCALE and abs(change.imag) < TURN and shift < SHIFT)
 
 
 def align(picture: Picture, points: Array, targets: Array, side: int) -> Pixels:
@@ -44,11 +47,10 @@ def align(picture: Picture, points: Array, targets: Array, side: int) -> Pixels:
     factor, shift = similarity(points, targets)
     corners = factor * side * np.array([0, 1, 1j, 1 + 1j]) + shift
     ends, limit = np.array([corners.real, corners.imag]), np.array(picture.size)
-    # A far larger face is first reduced by a whole factor, which leaves the blur few pixels.
-    step = max(1, min(int(abs(factor) / 1.5), *picture.size))
-    start = np.clip(ends.min(1) - 4 * step, 0, limit - step).astype(int)
-    size = (np.clip(ends.max(1) + 4 * step, start + step, limit).astype(int) - start) // step
-    (left, top), (width, height) = start.tolist(), size.tolist()
+    step = max(1, min(int(abs(factor) / LEFT_TO_BLUR), *picture.size))
+    start = np.clip(ends.min(1) - BORDER * step, 0, limit - step).astype(int)
+    end = np.clip(ends.max(1) + BORDER * step, start + step, limit).astype(int)
+    (left, top), (width, height) = start.tolist(), ((end - start) // step).tolist()
     region = picture.part((left, top, left + width * step, top + height * step), (width, height))
     factor, shift = factor / step, (shift - complex(left, top) - (step - 1) * (0.5 + 0.5j)) / step
     if abs(factor) > 1:

@@ -31,7 +31,7 @@ _HINT, UPRIGHT = 0.3, 0.92
 # Another turn is taken only with these scores, for a whole photo and for one face in it, so that a
 # photo does not gain a face that is not there.
 _TURNED, _TURNED_FACE = 0.8, 0.88
-_LARGE_SHARE = 0.45
+LARGE_SHARE = 0.45
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class FaceFinder:
             found = look_at(fine, turn)
             sure = [each for each in found if each.score >= UPRIGHT]
             # Beside a face of this size there is no room for one that only the second look sees.
-            if not any(max(each.size) > _LARGE_SHARE * max(width, height) for each in sure):
+            if not any(max(each.size) > LARGE_SHARE * max(width, height) for each in sure):
                 found += others(look_at(_coarse(fine), turn, COARSE_MARGIN), sure)
             return distinct(found)
 

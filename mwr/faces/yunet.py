@@ -16,6 +16,7 @@ from mwr.faces.options import DETECTOR_GRAPH, YUNET
 from mwr.method.arrays import Array
 from mwr.onnx_runtime import cpu_session, import_onnxruntime
 
+SAME_SHARE = 0.5
 _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
@@ -54,7 +55,7 @@ class Detection:
         width = min(b.real, d.real) - max(a.real, c.real)
         height = min(b.imag, d.imag) - max(a.imag, c.imag)
         smaller = min(math.prod(self.size), math.prod(other.size))
-        return bool(width > 0 and width * height > 0.5 * smaller)
+        return bool(width > 0 and width * height > SAME_SHARE * smaller)
 
 
 def distinct(found: Iterable[Detection]) -> list[Detection]:

@@ -50,7 +50,9 @@ def test_every_command_keeps_the_unit(in_litres, glasses, pictures, tmp_path):
         found, images = model.predict_batch(pictures, columns=True), prepared(model, pictures)
         alone = model.predict(pictures[7])
     assert (alone.rank, list(alone.interval)) == (found.rank[7], found.interval[7].tolist())
-    rank, value = onnxruntime.InferenceSession(tmp_path / "b.onnx").run(None, {"images": images})
+    rank, value = onnxruntime.InferenceSession(tmp_path / "b.onnx").run(
+        ["rank", "value"], {"images": images}
+    )
     assert rank == pytest.approx(found.rank) and value == pytest.approx(found.value, abs=1e-4)
     mwr("predict", bundle, pictures[7], "--trace", "--out", tmp_path / "rows.parquet")
     (row,) = (

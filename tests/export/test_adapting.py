@@ -64,7 +64,7 @@ def test_every_way_to_run_it_agrees(adapted, model, pictures, card, tmp_path):
     with Predictor(adapted, backend="tensorrt", **EXACT) as on_gpu:
         assert_same(on_gpu.predict_batch(pictures), expected)
     mwr("pack", adapted, "--to", "onnx", "--precision", "fp32", "--out", tmp_path / "b.onnx")
-    rank, value = cpu_session(tmp_path / "b.onnx").run(None, {"images": images})
+    rank, value = cpu_session(tmp_path / "b.onnx").run(["rank", "value"], {"images": images})
     assert rank.tolist() == [each.rank for each in expected]
     assert value == pytest.approx([each.value for each in expected], abs=1e-3)
 

@@ -1,0 +1,1 @@
+"""What `pack` writes: the runtime's whole way, again in standard ONNX operators."""

@@ -1,0 +1,101 @@
+"""The three forms of the file: for crops, for a picture of any size, and for a photo's faces."""
+
+import json
+from typing import Any
+
+import numpy as np
+import onnx
+from msgspec import to_builtins
+
+from mwr.bundle.graph_builder import BATCH, GraphBuilder, tensor
+from mwr.bundle.manifest import Manifest
+from mwr.bundle.subject import FACES
+from mwr.export.packed.alignment import face_pixels
+from mwr.export.packed.detection import boxes, found_faces
+from mwr.export.packed.resizing import prepared, size_of
+from mwr.export.packed.results import results
+from mwr.export.packed.source import Source
+from mwr.export.packed.values import Value, for_each
+
+PIXELS = "pixels"
+"""The last output of a form that takes a photo: the encoder's input. Only the check wants it."""
+_PHOTO = ["height", "width", 3]
+_CUBIC_FROM_OPSET = 20
+
+
+def for_crops(source: Source) -> onnx.ModelProto:
+    images, side = Value(GraphBuilder(), "images", np.uint8), source.manifest.preprocessing.size
+    found = results(images, source)
+    return _model(source, images, [BATCH, side, side, 3], found, BATCH)
+
+
+def for_pictures(source: Source) -> onnx.ModelProto:
+    photo = Value(GraphBuilder(), "photo", np.uint8)
+    images = _as_batch(prepared(photo, source.manifest.preprocessing), source.manifest)
+    found = results(images, source) | {PIXELS: images}
+    return _model(source, photo, _PHOTO, found, 1)
+
+
+def for_faces(source: Source) -> onnx.ModelProto:
+    """The faces go through the encoder one by one, so that a crowd needs no more memory."""
+    photo, manifest = Value(GraphBuilder(), "photo", np.uint8), source.manifest
+    faces, shapes = found_faces(photo), _row_shapes(manifest)
+
+    def rank(face: Value) -> dict[str, Value]:
+        points, keep_crops = face[4:14].reshape(5, 2), manifest.subject == FACES
+        images = _as_batch(face_pixels(photo, points, manifest.preprocessing, keep_crops), manifest)
+        found = results(images, source, face[14]) | {PIXELS: images}
+        return {name: each.reshape(*shapes.get(name, [])) for name, each in found.items()}
+
+    found = {"box": boxes(faces, size_of(photo)).astype(np.int32), "score": faces[:, 14]}
+    model = _model(source, photo, _PHOTO, found | for_each(faces, rank), "faces")
+    if photo.graph.opset >= _CUBIC_FROM_OPSET:
+        _rename_bicubic(model.graph)
+    return model
+
+
+def _rename_bicubic(graph: onnx.GraphProto) -> None:
+    for node in graph.node:
+        for each in node.attribute:
+            if node.op_type == "GridSample" and each.s == b"bicubic":
+                each.s = b"cubic"
+            _rename_bicubic(each.g)
+
+
+def _as_batch(pixels: Value, manifest: Manifest) -> Value:
+    return pixels.reshape(1, *_row_shapes(manifest)[PIXELS])
+
+
+def _row_shapes(manifest: Manifest) -> dict[str, list[int]]:
+    """Of the outputs that have more than one number in a row."""
+    side, ranks = manifest.preprocessing.size, len(manifest.scale_ranks)
+    return {"box": [4], "interval": [2], "probabilities": [ranks], PIXELS: [side, side, 3]}
+
+
+def _model(
+    source: Source,
+    given: Value,
+    shape: list[Any],
+    found: dict[str, Value],
+    rows: int | str,
+) -> onnx.ModelProto:
+    graph, manifest, shapes = given.graph, source.manifest, _row_shapes(source.manifest)
+    for name, each in found.items():
+        graph.op("Identity", each.name, name=name)
+    outputs = [tensor(k, each.dtype, [rows, *shapes.get(k, [])]) for k, each in found.items()]
+    model = graph.model("moving window regression", [given.described(shape)], outputs)
+    metadata = {
+        "preprocessing": manifest.preprocessing,
+        "ranks": manifest.method.ranks,
+        "rank_step": manifest.method.rank_step,
+        "classes": manifest.classes,
+        "intervals": manifest.intervals,
+        "units": manifest.units.values,
+        "precision": source.variant.precision,
+        "label": manifest.label,
+        "unit": manifest.unit,
+        "coverage": manifest.coverage,
+        "probabilities_of": manifest.scale_ranks if manifest.distribution else None,
+    }
+    onnx.helper.set_model_props(model, {k: json.dumps(v) for k, v in to_builtins(metadata).items()})
+    return model
