@@ -1,5 +1,6 @@
 """What a bundle knows of its regressors: their windows, and the stages of a walk."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -124,5 +125,8 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     def round(self, values: Any) -> Any:
         """The nearest ranks, halves upward. Ranks ten apart, like decades, stay ten apart."""
         (lowest, highest), step = self.ranks, self.rank_step
-        ranks = np.floor((values - lowest) / step + _HALF).astype(np.int64) * step + lowest
+        steps = (values - lowest) / step + _HALF
+        if isinstance(values, float) and math.isfinite(values):  # NumPy is slow for one number.
+            return min(max(math.floor(steps) * step + lowest, lowest), highest)
+        ranks = np.floor(steps).astype(np.int64) * step + lowest
         return np.minimum(np.maximum(ranks, lowest), highest)

@@ -1,6 +1,7 @@
 """The moving window for one image, step by step, as the paper has it.
 
-Traces come from here, and export and the tests hold the quicker forms of the walk to this one.
+Traces and lone images' ranks come from here,
+and export and the tests hold the other forms of the walk to this one.
 """
 
 from collections.abc import Callable
@@ -44,7 +45,9 @@ class Walk:
     trace: list[Step]
 
 
-def walk(method: Method, start: float, estimate: Callable[[int, int], float]) -> Walk:
+def walk(
+    method: Method, start: float, estimate: Callable[[int, int], float], traced: bool = True
+) -> Walk:
     """`estimate` is given a regressor and one of its windows, and returns an unrounded rank."""
     ranks, trace = [int(method.round(start))], []
     for windows_at, limit in method.stages:
@@ -60,7 +63,8 @@ def walk(method: Method, start: float, estimate: Callable[[int, int], float]) ->
                 circle = values[-1:] if converged else values[starts.index(rank) :]
                 value = sum(circle) / len(circle)
                 rank = int(method.round(value))
-            trace += [_line(method, *each, step + 1, starts[-1], rank) for each in said.items()]
+            if traced:
+                trace += [_line(method, *each, step + 1, starts[-1], rank) for each in said.items()]
             if ended:
                 break
         ranks.append(rank)
