@@ -62,7 +62,12 @@ class Cropper:
 
     def whole(self, images: Any) -> Pixels | None:
         """Those images as a batch, if they are one array that needs no work for each."""
-        if self.prepared and isinstance(images, np.ndarray) and self._fits(images[0]):
+        if (
+            self.prepared
+            and isinstance(images, np.ndarray)
+            and images.size
+            and self._fits(images, 1)
+        ):
             return images[..., ::-1] if self.bgr else images
         return None
 
@@ -92,8 +97,9 @@ class Cropper:
             finder.yunet.release_memory()
             release_freed_memory()
 
-    def _fits(self, array: Pixels) -> bool:
-        return array.shape == (*[self.preprocessing.size] * 2, 3) and array.dtype == np.uint8
+    def _fits(self, array: Pixels, axis: int = 0) -> bool:
+        size = self.preprocessing.size
+        return array.shape[axis:] == (size, size, 3) and array.dtype == np.uint8
 
     def _crops(self, source: Any) -> list[Crop]:
         prepare = self.preprocessing

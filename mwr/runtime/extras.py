@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,12 @@ Thresholds = Rank | str | Sequence[Rank | str] | None
 """One or several ranks, in the user's unit or as the names of classes."""
 
 
+def as_texts(thresholds: Any) -> tuple[str, ...]:
+    if isinstance(thresholds, str) or not hasattr(thresholds, "__iter__"):
+        return () if thresholds is None else (str(thresholds),)
+    return tuple(map(str, thresholds))
+
+
 @dataclass(frozen=True)
 class Extras(Options):
     """What one call asks for besides the rank. The bundle must have a distribution."""
@@ -29,10 +37,8 @@ class Extras(Options):
     probabilities: bool = option(False, "Add each rank's probability, and the most likely rank.")
 
     def __post_init__(self) -> None:
-        if isinstance(self.at_least, str):  # An empty one is a mistake, and not an empty list.
-            object.__setattr__(self, "at_least", [self.at_least])
+        object.__setattr__(self, "at_least", tuple(dict.fromkeys(as_texts(self.at_least))))
         super().__post_init__()
-        object.__setattr__(self, "at_least", tuple(dict.fromkeys(self.at_least)))
         if len(self.at_least) > MAX_THRESHOLDS:
             raise InputError(f"give {MAX_THRESHOLDS} thresholds at most, not {len(self.at_least)}")
 
@@ -51,6 +57,8 @@ class Extras(Options):
 
 
 NO_EXTRAS = Extras()
+extras_of = lru_cache(maxsize=32)(Extras)
+"""Checking options costs more than the chances do, and an app asks for the same ones each time."""
 
 
 def threshold_rank(text: str, manifest: Manifest) -> float:

@@ -124,8 +124,8 @@ class PredictionColumns:
     def rows(self) -> list[Prediction]:
         """A `Prediction` for each image."""
         lists = map(plain_values, self._columns, self._columns.values())
-        named = (zip(self._columns, row, strict=True) for row in zip(*lists, strict=True))
-        return [Prediction(**dict(row)) for row in named]
+        rows = zip(*lists, strict=True)
+        return [Prediction(**dict(zip(self._columns, row, strict=True))) for row in rows]
 
 
 def plain_values(name: str, column: Array) -> Iterable[Any]:

@@ -1,5 +1,7 @@
 """`Predictor`: a bundle, loaded on a device."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,7 +30,7 @@ from mwr.runtime.backends.options import MAX_BATCH
 from mwr.runtime.call_guard import CallGuard
 from mwr.runtime.crops import Crop, Cropper, finds_faces
 from mwr.runtime.device_frames import CudaArray, DeviceArray, DeviceFrame, DLPackArray
-from mwr.runtime.extras import NO_EXTRAS, Chances, Extras, Thresholds
+from mwr.runtime.extras import NO_EXTRAS, Chances, Extras, Thresholds, as_texts, extras_of
 from mwr.runtime.feature_batch import FeatureBatch, checked_features
 from mwr.runtime.inputs import Chunk, Chunker
 from mwr.runtime.options import PredictorOptions
@@ -257,7 +259,7 @@ class Predictor:
         """Wait for the calls in progress, and free the device."""
         self._calls.close(self._decoders.shutdown, self._large.shutdown, self.backend.close)
 
-    def __enter__(self) -> "Predictor":
+    def __enter__(self) -> Predictor:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -266,7 +268,7 @@ class Predictor:
     def __reduce__(self) -> Any:
         raise MWRError("a Predictor cannot go to another process: make one in each")
 
-    def face_finder(self) -> "FaceFinder":
+    def face_finder(self) -> FaceFinder:
         """Load the detector now. Otherwise it loads on its first use."""
         with self._loading:
             if self._finder is None:
@@ -325,7 +327,8 @@ class Predictor:
         """Checked, so that a wrong threshold is refused before any image is read."""
         if at_least is None and not probabilities:
             return NO_EXTRAS
-        self._chances(extras := Extras(at_least=at_least, probabilities=probabilities))  # type: ignore[arg-type]
+        extras = extras_of(at_least=as_texts(at_least), probabilities=probabilities)
+        self._chances(extras)
         return extras
 
     def _one(self, image: Any, cropper: Cropper, trace: bool, extras: Extras) -> list[Prediction]:
@@ -363,6 +366,9 @@ class Predictor:
                     crops.append(each[0])
                 return work(crops)
 
+        if (whole := cropper.whole(images)) is not None and len(whole) <= self.max_batch:
+            with self._calls:
+                return [work(whole)]
         parts: list[T] = []
         for part in self._in_flight(attempt, images, cropper):
             if isinstance(part, tuple):
@@ -406,7 +412,7 @@ class Predictor:
 
     def _with(self, extras: Extras, found: PredictionColumns) -> PredictionColumns:
         if not extras:
-            return PredictionColumns(found.as_dict())
+            return found
         return PredictionColumns(
             found.as_dict() | self._chances(extras).columns(found.distributions)
         )

@@ -3,6 +3,9 @@
 That is, in order: a correction, an interval, the user's unit, and how familiar the image is.
 """
 
+from __future__ import annotations
+
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -11,22 +14,35 @@ import numpy as np
 from mwr.bundle.familiarity import UNFAMILIAR, Familiarity
 from mwr.bundle.manifest import Manifest
 from mwr.method.arrays import Array, Arrays
-from mwr.method.batch_walk import BatchWalk, Stages
+from mwr.method.batch_walk import BatchWalk, LoneWalk, Stages
 from mwr.method.distribution import Distribution
 from mwr.method.walk import Step, walk
 from mwr.runtime.backends.interface import LoadedBatch, not_finite
 from mwr.runtime.prediction import Neighbour, PredictionColumns
 
 
-def walk_batch(stages: Stages, ranks: Array, batch: LoadedBatch) -> tuple[BatchWalk, Array]:
+def walk_batch(
+    stages: Stages, ranks: Array, batch: LoadedBatch
+) -> tuple[BatchWalk | LoneWalk, Array]:
     """The finished walks, and each image's nearest references, whose ranks `ranks` has.
 
     The backend is asked only for the tables that the walks enter.
     """
     neighbours, tables = batch.start()
     # The neighbours of NaN can be any numbers. Its table then gives it away.
-    total = np.add.reduce(ranks.take(neighbours, mode="clip"), axis=1)
-    walked = BatchWalk(stages, total / stages.method.neighbours)
+    nearest, method = ranks.take(neighbours, mode="clip"), stages.method
+    # Separate encoders are worth a batch's walk, which asks for several of them in one round.
+    if batch.count == 1 and not method.regressors[-1].encoder:
+
+        def table_of(regressor: int) -> list[float]:
+            given = tables if regressor in tables else batch.score({regressor: [0]})
+            row: list[float] = given[regressor].tolist()[0]
+            if not math.isfinite(sum(row)):
+                raise not_finite()
+            return row
+
+        return LoneWalk(method, sum(nearest.tolist()[0]) / method.neighbours, table_of), neighbours
+    walked = BatchWalk(stages, np.add.reduce(nearest, axis=1) / method.neighbours)
     wanted: dict[int, Array] = {}
     while True:
         for regressor, table in tables.items():
@@ -42,7 +58,7 @@ class Reporter:
     def __init__(
         self, manifest: Manifest, arrays: Arrays, distribution: Distribution | None = None
     ) -> None:
-        self.manifest, self._arrays, self._distribution = manifest, arrays, distribution
+        self.manifest, self._arrays, self.distribution = manifest, arrays, distribution
         self._stages, self._familiarity = Stages(manifest.method), Familiarity(arrays)
 
     def report(self, batch: LoadedBatch, trace: bool = False) -> PredictionColumns:
@@ -59,9 +75,9 @@ class Reporter:
         if manifest.classes:
             found["label"] = np.array(manifest.classes, object)[rank]
         chances = None
-        if self._distribution:
-            chances = self._distribution.probabilities(walked.global_table, batch.features, value)
-            found["interval"] = units.rank(self._distribution.interval(chances, rank))
+        if self.distribution:
+            chances = self.distribution.probabilities(walked.global_table, batch.features, value)
+            found["interval"] = units.rank(self.distribution.interval(chances, rank))
         elif manifest.intervals:
             found["interval"] = units.rank(manifest.intervals.around(value, rank, method))
         found["familiarity"] = self._familiarity.of(batch.features, neighbours)
@@ -73,7 +89,7 @@ class Reporter:
             found["neighbours"] = neighbours.copy()
         return PredictionColumns(found, chances)
 
-    def _trace(self, walked: BatchWalk, row: int) -> list[Step]:
+    def _trace(self, walked: BatchWalk | LoneWalk, row: int) -> list[Step]:
         method, units = self.manifest.method, self.manifest.units
         return [
             replace(

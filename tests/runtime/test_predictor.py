@@ -11,7 +11,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from mwr import BundleError, ImageError, InputError, MWRError, Prediction, Predictor
+from mwr import BackendError, BundleError, ImageError, InputError, MWRError, Prediction, Predictor
 from mwr.bench.speed.breakdown import break_down
 from mwr.data.labels import read_list
 from tests.support import assert_same, prepared, run
@@ -140,6 +140,13 @@ def test_the_trace_has_the_rho_of_the_trained_heads(model, trained, pictures):
         assert step.rho == pytest.approx(rho, abs=1e-3)
         middle, half = (step.lower + step.upper) / 2, (step.upper - step.lower) / 2
         assert step.estimate == pytest.approx(middle + rho * half, abs=1e-2)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_table_that_is_not_finite_is_an_error(model, count):
+    huge = np.full((count, model.manifest.features), 3e38)
+    with pytest.raises(BackendError, match="not finite"):
+        model.predict_features(huge)
 
 
 def test_a_local_encoder_runs_only_for_the_images_that_enter_its_group(six, aged):

@@ -43,11 +43,12 @@ def _images_at_once(size: int) -> int:
 
 def _in_steps(session: Any, name: str, rows: Images, step: int, constants: Arrays) -> list[Array]:
     """The graph's outputs for all the rows of its input `name`, from runs of `step` rows."""
-    parts: list[list[Array]] = [
-        session.run(None, {name: np.ascontiguousarray(rows[start : start + step]), **constants})
-        for start in range(0, len(rows), step)
-    ]
-    return parts[0] if len(parts) == 1 else [*map(np.concatenate, zip(*parts, strict=True))]
+    if len(rows) <= step:
+        outputs: list[Array] = session.run(None, {name: np.ascontiguousarray(rows), **constants})
+        return outputs
+    starts = range(0, len(rows), step)
+    parts = [_in_steps(session, name, rows[at : at + step], step, constants) for at in starts]
+    return [*map(np.concatenate, zip(*parts, strict=True))]
 
 
 class CpuBackend(HostBackend):
@@ -69,6 +70,7 @@ class CpuBackend(HostBackend):
             # A head is too little work to be worth waking a second thread for.
             self._heads = [cpu_session(bundle.file(name), 1) for name in variant.heads]
         self.encoders, self.whole_batches = encoders.result(), whole_batches
+        self._constants = [head_constants(self.arrays, n) for n in range(len(self._heads))]
         self.probe_rows = min(self.probe_rows, _images_at_once(self.manifest.preprocessing.size))
         # Optimising a graph leaves behind more memory than its weights take.
         release_freed_memory()
@@ -80,8 +82,7 @@ class CpuBackend(HostBackend):
 
     def run_head(self, index: int, features: Array) -> list[Array]:
         step = len(features) if self.whole_batches else _ROWS_AT_ONCE
-        constants = head_constants(self.arrays, index)
-        return _in_steps(self._heads[index], "features", features, step, constants)
+        return _in_steps(self._heads[index], "features", features, step, self._constants[index])
 
     def close(self) -> None:
-        del self.encoders, self._heads, self.arrays
+        del self.encoders, self._heads, self._constants, self.arrays
