@@ -3,12 +3,15 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from mwr.method.arrays import Array
+from mwr.method.distribution import Distribution
 from mwr.runtime.backends.interface import LoadedBatch, Rows
+from mwr.runtime.extras import Chances, Extras
 from mwr.runtime.predictor import Predictor
 
 T = TypeVar("T")
@@ -48,15 +51,36 @@ class _Watched:
         return self.breakdown.timed("rounds", lambda: self.batch.score(wanted))
 
 
+class _Timed:
+    """Stands in for a distribution, and counts the time of each of its methods."""
+
+    def __init__(self, distribution: Distribution, breakdown: Breakdown) -> None:
+        self.distribution, self.breakdown = distribution, breakdown
+
+    def __getattr__(self, name: str) -> Any:
+        method = getattr(self.distribution, name)
+        return lambda *given: self.breakdown.timed("probabilities", partial(method, *given))
+
+
 def break_down(model: Predictor, files: Sequence[str]) -> Breakdown:
-    """One batch, a step at a time: the seconds of `decode`, `resize`, `upload` and `walk`."""
+    """One batch, a step at a time: the seconds of `decode`, `resize`, `upload` and `walk`.
+
+    A distribution adds `probabilities`: itself, its interval, and the fields for one threshold
+    and for every rank.
+    """
     found, preprocessing = Breakdown(), model.manifest.preprocessing
-    images = []
+    images, reporter = [], copy(model.reporter)
+    if reporter.distribution:
+        reporter.distribution = cast(Distribution, _Timed(reporter.distribution, found))
+        extras = Extras(at_least=(str(model.ranks[-1]),), probabilities=True)
+        chances = Chances(model.manifest, extras)
     for file in files:
         image = found.timed("decode", partial(model.cropper(aligned=True).decode, file))
         images.append(found.timed("resize", partial(preprocessing, image)))
     with ExitStack() as stack:
         batch = found.timed("upload", lambda: stack.enter_context(model.backend.load(images)))
-        found.timed("walk", lambda: model.reporter.report(_Watched(batch, found)))
-    found.seconds["walk"] -= found.seconds.pop("rounds")
+        columns = found.timed("walk", lambda: reporter.report(_Watched(batch, found)))
+    found.seconds["walk"] -= found.seconds.pop("rounds") + found.seconds.get("probabilities", 0)
+    if reporter.distribution:
+        found.timed("probabilities", partial(chances.fill, columns.rows(), columns.distributions))
     return found

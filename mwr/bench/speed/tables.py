@@ -19,7 +19,8 @@ def benchmark_text(result: dict[str, Any]) -> str:
     speeds |= {"p50_ms": "p50 ms", "p99_ms": "p99 ms"}
     ratios = {name: f"x {name}" for name in ("plain", "tuned", "ceiling")}
     times = {name: f"{name} ms" for name in ours[0]["breakdown_ms"]}
-    costs = {"passes": "passes", "load_seconds": "load s", "device_mb": "device MB"}
+    costs = {"probabilities_percent": "probabilities %"}
+    costs |= {"passes": "passes", "load_seconds": "load s", "device_mb": "device MB"}
     parts = [head, table_of(rows, **which, **speeds, **ratios)]
     parts.append("For each image:\n" + table_of(ours, **which, **times, **costs))
     if whole := [row | row["breakdown_ms"] for row in result["faces"]]:

@@ -10,6 +10,7 @@ from mwr.bench.speed.benchmark import _best, _warnings
 from mwr.bench.speed.tables import benchmark_text
 from mwr.bench.speed.timing import Timing
 from tests.clips import write_clip
+from tests.scales import on_scale
 from tests.support import mwr, portrait, prepared, refusal
 
 QUICK = ("--device", "cpu", "--seconds", 0.03, "--format", "json")
@@ -32,6 +33,16 @@ def test_each_figure_is_there_and_is_named(bundle, tmp_path):
     *_, some, many = result["processes"]
     assert many["images"] == 10 * some["images"] and many["peak_host_mb"] > 20
     assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_it_says_what_probabilities_cost(bundle, tmp_path):
+    options = (*QUICK[:4], "--no-start-up", "--batch", 2, "--precision", "fp32")
+    with_them, without = (on_scale(bundle, tmp_path, scale) for scale in ("litres", "none"))
+    (row,) = json.loads(mwr("bench", with_them, *options, *QUICK[4:]).stdout)["results"]
+    share = row["breakdown_ms"]["probabilities"] / (1000 / row["fps"])
+    assert 0 < row["probabilities_percent"] == pytest.approx(100 * share)
+    assert "probabilities %" in mwr("bench", with_them, *options).stdout
+    assert "probabilities" not in mwr("bench", without, *options).stdout
 
 
 @pytest.mark.parametrize(("name", "images"), [("bundle", "pictures"), ("six", "aged")])
