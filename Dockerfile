@@ -8,5 +8,6 @@ WORKDIR /home/mwr
 
 EXPOSE 8000
 HEALTHCHECK --start-period=30s CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/health')"]
-ENTRYPOINT ["mwr", "serve", "--host", "0.0.0.0"]
+# docker stop waits ten seconds.
+ENTRYPOINT ["mwr", "serve", "--host", "0.0.0.0", "--grace", "7"]
 CMD ["ages"]

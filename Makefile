@@ -55,11 +55,11 @@ $(BIN)/pip:
 	touch $@
 
 .venv/runtime: pyproject.toml | .venv/models
-	$(BIN)/pip install --quiet --editable ".[$(CPU),video,serve]"
+	$(BIN)/pip install --quiet --editable ".[$(CPU),video,serve,heic]"
 	touch $@
 
 .venv/demo: pyproject.toml | .venv/models
-	$(BIN)/pip install --quiet --editable ".[$(CPU),train,video,serve]"
+	$(BIN)/pip install --quiet --editable ".[$(CPU),train,video,serve,heic]"
 	touch $@
 
 .venv/dev: pyproject.toml | .venv/models

@@ -10,7 +10,7 @@ import asyncio
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, HTTPException, UploadFile
+from fastapi import Depends, FastAPI, HTTPException, UploadFile
 
 import mwr
 
@@ -18,7 +18,9 @@ MAX_UPLOAD = 20_000_000
 
 
 def make_app(model: mwr.Predictor) -> FastAPI:
-    app, served = FastAPI(), mwr.serve.create_app(model)
+    served = mwr.serve.create_app(model)
+    # With $MWR_API_KEY set, your own routes ask for it too. FastAPI's schema route would not.
+    app = FastAPI(dependencies=[Depends(served.state.check_key)], openapi_url=None)
     app.mount("/mwr", served)
 
     @app.post("/rank")

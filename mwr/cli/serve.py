@@ -7,7 +7,7 @@ import click
 
 from mwr.cli.options import flags
 from mwr.runtime.options import PredictorOptions
-from mwr.serve.limits import Limits
+from mwr.serve.limits import GRACE, Limits
 
 
 @click.command("serve")
@@ -15,6 +15,18 @@ from mwr.serve.limits import Limits
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", default=8000, show_default=True, help="0 takes a free one.")
 @click.option("--images", metavar="DIR", help="Show the references' pictures from this folder.")
+@click.option(
+    "--allow-origin",
+    metavar="ORIGIN",
+    multiple=True,
+    help="Let the pages of this site call the server. It can be repeated.",
+)
+@click.option(
+    "--grace",
+    default=GRACE,
+    show_default=True,
+    help="The seconds that requests have to finish after SIGTERM. The rest get 503.",
+)
 @flags(Limits, PredictorOptions)
 def command(bundle: str, **values: Any) -> None:
     """Rank images over HTTP, with a page to try it on. $MWR_API_KEY sets a key."""

@@ -13,6 +13,7 @@ from mwr.data.decoding import check_size
 from mwr.data.images import ImageLike, has_frames, image_size, load_frames, plain_source
 from mwr.errors import ImageError, InputError, MWRError, OverloadedError
 from mwr.runtime.crops import LARGE_PIXELS, Crop, Cropper
+from mwr.runtime.extras import Extras, Thresholds
 from mwr.runtime.options import MAX_FACES, MAX_PIXELS, MAX_QUEUE
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor
@@ -27,6 +28,7 @@ class _Request:
     """What one call handed in."""
 
     cropper: Cropper
+    extras: Extras
     trace: bool
     frames: bool
     faces: int = 0
@@ -103,6 +105,8 @@ class Batcher:
         aligned: bool = False,
         trace: bool = False,
         bgr: bool = False,
+        at_least: Thresholds = (),
+        probabilities: bool = False,
     ) -> "Future[list[Prediction]]":
         """A future of a list with what `predict` gives, or with `faces` what `predict_faces` gives.
 
@@ -110,7 +114,8 @@ class Batcher:
         `ImageError`. An array must stay as it is until the future is done. In asyncio, await
         `asyncio.wrap_future` of it.
         """
-        return self.submit_all([image], faces=faces, aligned=aligned, trace=trace, bgr=bgr)[0]
+        asked: dict[str, Any] = {"at_least": at_least, "probabilities": probabilities, "bgr": bgr}
+        return self.submit_all([image], faces=faces, aligned=aligned, trace=trace, **asked)[0]
 
     def submit_all(
         self,
@@ -120,13 +125,17 @@ class Batcher:
         aligned: bool = False,
         trace: bool = False,
         bgr: bool = False,
+        at_least: Thresholds = (),
+        probabilities: bool = False,
         frames: bool = False,
     ) -> "list[Future[Any]]":
         """`submit` for several images. The queue takes all of them or none.
 
         With `frames`, a future gives a list for each frame of an animation or each page of a TIFF.
         """
-        request = _Request(self.model.cropper(faces, bgr, aligned=aligned), trace, frames)
+        extras = Extras(at_least=at_least, probabilities=probabilities)  # type: ignore[arg-type]
+        extras.check(self.model.manifest)  # Now, or its error would fail a batch that others share.
+        request = _Request(self.model.cropper(faces, bgr, aligned=aligned), extras, trace, frames)
         jobs = [_Job(request, plain_source(image)) for image in images]
         with self._lock:
             if self._closed:
@@ -253,7 +262,9 @@ class Batcher:
     def _rank_together(self, pieces: list[_Piece], trace: bool) -> None:
         found: Sequence[Prediction | None]
         try:
-            (found,) = self.model.rank_crops([[crop for _, _, crop in pieces]], trace)
+            groups = [[crop] for _, _, crop in pieces]
+            extras = [job.request.extras for job, _, _ in pieces]
+            found = [each for (each,) in self.model.rank_crops(groups, trace, extras)]
             self.failure = None
             if self._on_batch:
                 self._on_batch(len(pieces))

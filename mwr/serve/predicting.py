@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,48 +11,46 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from mwr.batch.rows import Row, error_rows, picture_rows
-from mwr.errors import ImageError, MissingExtraError, MWRError, first_line
+from mwr.errors import ImageError, InputError, MissingExtraError, MWRError, first_line
 from mwr.runtime.batcher import Batcher
 from mwr.runtime.prediction import Prediction
 from mwr.serve.metrics import Metrics
+from mwr.serve.previews import Previews
+from mwr.serve.problems import RETRY
+from mwr.serve.schema import Parameters
 from mwr.serve.uploads import Uploads
 
 log = logging.getLogger(__name__)
-RETRY = {"Retry-After": "1"}
 
 
 @dataclass(frozen=True)
 class Predicting:
     batcher: Batcher
     uploads: Uploads
+    previews: Previews
     metrics: Metrics
     names_references: bool
 
-    async def rows(self, request: Request, faces: bool, aligned: bool, trace: bool) -> list[Row]:
-        faces = self.batcher.model.finds_faces(faces, aligned)
+    async def reply(self, request: Request, asked: Parameters) -> dict[str, Any]:
+        faces = self.batcher.model.finds_faces(asked.faces, asked.aligned)
         self.batcher.check_room()  # Before the body is read, so that a refusal costs little.
         async with self.uploads.read(request) as files:
-            names = [name for name, _ in files]
+            if asked.picture and len(files) > 1:
+                raise InputError(f"picture: it is for one image, and the request has {len(files)}")
+            names, images = zip(*files, strict=True)
             futures = self.batcher.submit_all(
-                [each for _, each in files], faces=faces, aligned=aligned, trace=trace, frames=True
+                images, faces=faces, frames=True, **asked.model_dump(exclude={"faces", "picture"})
             )
-            files.clear()
-            results = asyncio.gather(*map(asyncio.wrap_future, futures), return_exceptions=True)
-            # After the body, all that can arrive is word that the client has left.
-            gone = asyncio.ensure_future(request.receive())
-            try:
-                both: list[asyncio.Future[Any]] = [results, gone]
-                await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                gone.cancel()
-                if left := not results.done():
-                    for future in futures:
-                        future.cancel()
-            if left:
-                raise ClientDisconnect
+            results = await _unless_client_leaves(request, futures)
+            reply: dict[str, Any] = {"predictions": self._rows(names, results, faces)}
+            if asked.picture:
+                reply["pictures"] = await self.previews.of(images[0], len(results[0]))
+        return reply
+
+    def _rows(self, names: Sequence[str], results: list[Any], faces: bool) -> list[Row]:
         rows = [
             row
-            for name, found in zip(names, results.result(), strict=True)
+            for name, found in zip(names, results, strict=True)
             for row in self._rows_of(name, found, faces)
         ]
         if all("error" in row for row in rows):
@@ -64,6 +64,8 @@ class Predicting:
         if isinstance(found, ImageError):
             self.metrics.errors.labels("image").inc()
             return error_rows(name, found)
+        if isinstance(found, InputError):
+            raise HTTPException(413, str(found))
         if isinstance(found, MissingExtraError):
             raise HTTPException(501, str(found))
         if isinstance(found, BaseException):
@@ -83,3 +85,21 @@ class Predicting:
                 row["trace"] = [s | {"lower_file": "", "upper_file": ""} for s in row["trace"]]
                 row["nearest"] = [each | {"file": None} for each in row["nearest"]]
         return rows
+
+
+async def _unless_client_leaves(request: Request, futures: "list[Future[Any]]") -> list[Any]:
+    """Each future's result or error. Work that nobody waits for any more is cancelled."""
+    results = asyncio.gather(*map(asyncio.wrap_future, futures), return_exceptions=True)
+    # After the body, all that can arrive is word that the client has left.
+    gone = asyncio.ensure_future(request.receive())
+    try:
+        both: list[asyncio.Future[Any]] = [results, gone]
+        await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        gone.cancel()
+        if left := not results.done():
+            for future in futures:
+                future.cancel()
+    if left:
+        raise ClientDisconnect
+    return results.result()

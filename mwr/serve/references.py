@@ -1,6 +1,5 @@
 """The pictures of a bundle's references, in the folder of `--images`."""
 
-import io
 import logging
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
@@ -9,6 +8,7 @@ from mwr.data.folders import images_under
 from mwr.files import DIGEST, digest
 from mwr.method.units import Rank
 from mwr.runtime.predictor import Predictor
+from mwr.serve.previews import small_jpeg
 
 log = logging.getLogger(__name__)
 _SIDE = 192
@@ -52,11 +52,6 @@ class ReferencePictures:
         return len(self._paths)
 
     def thumbnail(self, file: str, rank: Rank) -> bytes | None:
-        """As a JPEG, which any browser shows, and which has none of the file's metadata."""
         if (file, rank) not in self._paths:
             return None
-        image, saved = self._read(self._paths[file, rank], at_least=_SIDE), io.BytesIO()
-        image.thumbnail((_SIDE, _SIDE))
-        image.info.clear()
-        image.save(saved, "JPEG", quality=88)
-        return saved.getvalue()
+        return small_jpeg(self._read(self._paths[file, rank], at_least=_SIDE), _SIDE)

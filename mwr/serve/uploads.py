@@ -9,14 +9,15 @@ from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from mwr.errors import OverloadedError, brief, first_line
+from mwr.errors import ImageError, OverloadedError, brief, first_line
+from mwr.serve.json_body import images_in, is_json
 from mwr.serve.limits import Limits
 
 # All requests together hold at most this many bodies of the greatest size.
 _BODIES = 8
 
-Upload = tuple[str, bytes]
-"""A file's name and its content."""
+Upload = tuple[str, bytes | ImageError]
+"""A file's name, and its content or why it has none."""
 
 
 class Uploads:
@@ -38,6 +39,8 @@ class Uploads:
                 raise HTTPException(408, problem, {"Connection": "close"}) from None
             if request.headers.get("content-type", "").lower().startswith("multipart/"):
                 yield await self._files(request, bytes(body))
+            elif is_json(body):
+                yield images_in(body, self._limits.max_queue)
             else:
                 yield [("body", bytes(body))]
         finally:
@@ -63,12 +66,13 @@ class Uploads:
         parser = MultiPartParser(request.headers, whole(), max_files=self._limits.max_queue)
         parser.spool_max_size = self._limits.max_body  # Or a large file would go to disk.
         try:
-            parts = (await parser.parse()).getlist("file")
+            form = await parser.parse()
         except (MultiPartException, FormParserError) as error:
             raise HTTPException(400, f"the form cannot be read: {first_line(error)}") from None
-        files = [each for each in parts if isinstance(each, UploadFile)]
-        if not files or len(files) < len(parts):
-            raise HTTPException(422, "send each image as a file named 'file': -F file=@photo.jpg")
+        files = [each for each in form.getlist("file") if isinstance(each, UploadFile)]
+        if not files or len(files) < len(form.multi_items()):
+            shape = "send each image as a file named 'file' (-F file=@photo.jpg), and nothing else"
+            raise HTTPException(422, f"{shape}: parameters go in the URL")
         # The parser passes over a file that the body's end cuts short.
         if not body.rstrip().endswith(b"--"):
             raise HTTPException(400, "the form is cut: it lacks its closing boundary")

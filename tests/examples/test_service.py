@@ -3,6 +3,7 @@ import runpy
 
 import httpx
 
+from tests.serve.conftest import running
 from tests.support import ROOT
 
 service = runpy.run_path(str(ROOT / "examples" / "service.py"))
@@ -33,3 +34,14 @@ def test_a_bad_upload_fails_alone(model, pictures):
     answers, _ = post_together(model, uploads)
     assert [each.status_code for each in answers] == [422, 200, 413]
     assert "not an image" in answers[0].json()["detail"]
+
+
+def test_the_key_guards_its_own_routes_too(model, pictures, monkeypatch):
+    monkeypatch.setenv("MWR_API_KEY", "sesame")
+    files = {"image": pictures[0].read_bytes()}
+    with running(service["make_app"](model)) as client:
+        for headers, status in (({}, 401), ({"X-API-Key": "sesame"}, 200)):
+            assert client.post("/rank", files=files, headers=headers).status_code == status
+            assert client.get("/counts", headers=headers).status_code == status
+        assert client.get("/openapi.json").status_code == 404
+        assert client.get("/mwr/health").is_success

@@ -10,7 +10,7 @@ from mwr.runtime import batcher as module
 from mwr.runtime.crops import Cropper
 from tests.clips import scene
 from tests.data.test_images import claiming, saved
-from tests.support import assert_same, held_back, portrait, soon
+from tests.support import assert_same, held_back, portrait, soon, with_distribution
 
 
 def crowd(across, down=1):
@@ -34,6 +34,27 @@ def test_images_that_wait_share_a_batch_and_get_their_own_results(model, picture
         assert traced.result() == [model.predict(pictures[20], trace=True)]
         assert isinstance(bad.exception(), ImageError)
     assert sorted(sizes) == [1, 1, 12] and batcher.waiting == 0
+
+
+def test_calls_that_ask_for_different_chances_share_a_batch(bundle, pictures, tmp_path):
+    asked, sizes = [{}, {"at_least": 3}, {"at_least": ["5", 2], "probabilities": True}], []
+    with (
+        Predictor(with_distribution(bundle, tmp_path / "a.mwr"), "cpu", precision="fp32") as model,
+        Batcher(model, on_batch=sizes.append) as batcher,
+    ):
+        with held_back(model) as busy:
+            batcher.submit(pictures[0])
+            assert busy.wait(10)
+            futures = [batcher.submit(pictures[15 + n], **own) for n, own in enumerate(asked)]
+            with pytest.raises(InputError, match="outside the ranks"):
+                batcher.submit(pictures[0], at_least=50)
+            soon(lambda: len(batcher._ready) == 3)
+        for n, own in enumerate(asked):
+            (found,), alone = futures[n].result(), model.predict(pictures[15 + n], **own)
+            assert found.as_dict().keys() == alone.as_dict().keys()
+            assert found.at_least == pytest.approx(alone.at_least, abs=1e-4)
+            assert found.probabilities == pytest.approx(alone.probabilities, abs=1e-4)
+    assert sizes == [1, 3]
 
 
 def test_a_full_queue_refuses_and_recovers_and_closing_finishes_it(model, pictures):

@@ -1,6 +1,9 @@
+import base64
 import io
+import json
 import shutil
 import tempfile
+from urllib.parse import urljoin
 
 import numpy as np
 import pytest
@@ -9,12 +12,13 @@ from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
 from mwr import BackendError, InputError
+from mwr.data.images import load_image
 from mwr.files import digest
 from mwr.serve import create_app
 from tests.data.test_images import claiming, saved
 from tests.serve.conftest import running
 from tests.stored.test_formats import ARCHIVES, unpacked
-from tests.support import json_lines, mwr, portrait
+from tests.support import json_lines, mwr, portrait, with_distribution
 
 FP32 = {"device": "cpu", "precision": "fp32"}
 
@@ -34,6 +38,48 @@ def test_replies_are_the_rows_of_mwr_predict(served, bundle, tmp_path, flags):
     assert reply.json() == {"predictions": [row | {"source": "body"} for row in rows]}
     schema = client.get("/openapi.json").json()["components"]["schemas"]["Row"]
     assert set(rows[0]) <= set(schema["properties"])
+
+
+def test_chances_are_those_of_mwr_predict(served, bundle, pictures, tmp_path):
+    own, image = with_distribution(bundle, tmp_path / "a.mwr"), pictures[17]
+    flags = ("--at-least=3", "--at-least=6.5", "--probabilities", "--precision=fp32")
+    (row,) = json_lines(mwr("predict", own, image, *flags, "--format=jsonl").stdout)
+    client, path = served(own, **FP32), "/predict?at_least=3&at_least=6.5&probabilities=true"
+    (found,) = client.post(path, content=image.read_bytes()).json()["predictions"]
+    assert found == row | {"source": "body"} and list(found["at_least"]) == ["3", "6.5"]
+    assert len(client.get("/info").json()["ranks"]) == len(found["probabilities"])
+    for wrong, cause in (("50", "outside the ranks"), ("old", "not a number"), ("", "not a")):
+        reply = client.post("/predict", params={"at_least": wrong}, content=image.read_bytes())
+        assert reply.status_code == 422 and cause in reply.text
+
+
+def test_json_has_base64_or_a_data_uri_and_never_a_path(served, model, pictures):
+    client, content = served(model), pictures[30].read_bytes()
+    (expected,) = client.post("/predict", content=content).json()["predictions"]
+    plain = base64.b64encode(content).decode()
+    reply = client.post("/predict", json={"image": plain})
+    assert reply.json() == {"predictions": [expected | {"source": "image"}]}
+    as_a_file = json.dumps({"image": plain}, indent=1).encode("utf-8-sig")
+    assert client.post("/predict", content=as_a_file).json() == reply.json()
+
+    good = [f"data:image/png;base64,{plain}", base64.encodebytes(content).decode()]
+    good.append(base64.urlsafe_b64encode(content).decode().rstrip("="))
+    bad = [str(pictures[30]), f"{client.base_url}/health", "data:text/plain,é"]
+    rows = client.post("/predict", json={"images": good + bad}).json()["predictions"]
+    assert [row["source"] for row in rows] == [f"images[{n}]" for n in range(6)]
+    assert [row["value"] for row in rows[:3]] == pytest.approx([expected["value"]] * 3, abs=1e-3)
+    assert all("neither base64" in row["error"] for row in rows[3:])
+
+
+def test_the_picture_in_a_reply_is_upright_and_small(served, model):
+    upright, exif = portrait(1500), Image.Exif()
+    exif[0x0112] = 6
+    turned = saved(upright.rotate(90, expand=True), "JPEG", exif=exif)
+    reply = served(model).post("/predict?picture=true", content=turned).json()
+    (picture,) = reply["pictures"]
+    shown = load_image(picture["uri"])
+    assert (picture["width"], picture["height"]) == upright.size and shown.height == 1600
+    assert np.abs(np.array(shown, int) - np.array(upright.resize(shown.size))).mean() < 5
 
 
 def test_a_bad_image_among_several_costs_its_own_row(served, model, pictures):
@@ -61,6 +107,17 @@ def test_refusals_name_their_cause(served, model, pictures):
         ({"content": str(pictures[0])}, 422, "not an image"),
         ({"content": claiming(9000)}, 422, "past the limit"),
         ({"content": good, "params": {"faces": "perhaps"}}, 422, "faces: "),
+        ({"content": good, "params": {"face": "true"}}, 422, "face: there is no such parameter"),
+        ({"files": {"file": good}, "data": {"faces": "true"}}, 422, "go in the URL"),
+        ({"json": {"image": "AAAA", "faces": True}}, 422, "in the URL"),
+        ({"json": {}}, 422, "BASE64"),
+        ({"json": ["AAAA"]}, 422, "BASE64"),
+        ({"json": {"image": "AAAA", "images": ["AAAA"]}}, 422, "BASE64"),
+        ({"json": {"image": "AAAA"}}, 422, "not an image"),
+        ({"json": {"images": ["AAAA"] * 3}}, 400, "at most 2 images"),
+        ({"content": b'{"image": "AA'}, 400, "JSON cannot be read"),
+        ({"content": b'{"image": "\xff"}'}, 400, "JSON cannot be read"),
+        ({"files": [("file", good)] * 2, "params": {"picture": True}}, 422, "for one image"),
         ({"files": {"file": b"text"}}, 422, "not an image"),
         ({"files": {"image": good}}, 422, "named 'file'"),
         ({"files": {"file": (None, str(pictures[0]))}}, 422, "named 'file'"),
@@ -84,25 +141,13 @@ def test_health_follows_the_backend(served, model, pictures, monkeypatch):
         raise BackendError("the card fell off the bus")
 
     client, image = served(model), pictures[0].read_bytes()
-    assert client.get("/health").status_code == 200
+    assert client.get("/health").status_code == client.head("/health").status_code == 200
     with monkeypatch.context() as patch:
         patch.setattr(model.backend, "load", lost)
         for reply in (client.post("/predict", content=image), client.get("/health")):
             assert reply.status_code == 503 and "fell off" in reply.text
+        assert client.head("/health").status_code == 503
     assert client.post("/predict", content=image).is_success and client.get("/health").is_success
-
-
-def test_a_key_guards_all_but_the_health_and_the_page(served, model, monkeypatch):
-    monkeypatch.setenv("MWR_API_KEY", "sesame")
-    client = served(model)
-    routes = {route.path: min(route.methods) for route in client.app.routes}
-    assert {"/predict", "/info", "/metrics", "/openapi.json", "/reference"} < set(routes)
-    for path, method in routes.items():
-        is_open = path in ("/", "/health") or path.startswith("/page/")
-        for wrong in ({}, {"Authorization": "Bearer sesam"}, {"X-API-Key": b"\xff"}):
-            assert (client.request(method, path, headers=wrong).status_code != 401) == is_open
-        for right in ({"Authorization": "Bearer sesame"}, {"X-API-Key": "sesame"}):
-            assert client.request(method, path, headers=right).status_code in (200, 422)
 
 
 def test_only_the_references_pictures_are_served(served, model, glasses, pictures, tmp_path):
@@ -125,8 +170,20 @@ def test_it_can_be_mounted(bundle, pictures):
     with running(outer) as client:
         assert client.post("/ages/predict", content=pictures[0].read_bytes()).is_success
         assert client.get("/ages/info").json()["bundle"]["ranks"] == [0, 9]
-        assert client.get("/ages/openapi.json").json()["servers"] == [{"url": "/ages"}]
+        (server,) = client.get("/ages/openapi.json").json()["servers"]
     inner.state.close()
+    # A proxy can put a further prefix in front, of which the app is told nothing.
+    for prefix in ("http://here/ages/", "http://here/api/ages/"):
+        assert urljoin(f"{prefix}openapi.json", server["url"]) == prefix
+
+
+def test_each_reply_names_its_bundle(served, model, bundle, tmp_path):
+    names = []
+    for own in (model, bundle, with_distribution(bundle, tmp_path / bundle.name)):
+        client = served(own)
+        names.append(client.get("/info").json()["model"])
+        assert client.post("/predict").headers["mwr-model"] == names[-1]
+    assert names[0] == names[1] != names[2]
 
 
 def test_without_their_pictures_no_reference_is_named(served, tmp_path):
@@ -142,7 +199,8 @@ def test_without_their_pictures_no_reference_is_named(served, tmp_path):
 def test_every_page_is_ranked_within_the_limits(served, model, pictures):
     first, *others = (Image.open(each) for each in pictures[::15])
     pages = saved(first, "TIFF", save_all=True, append_images=others)
-    rows = served(model).post("/predict", content=pages).json()["predictions"]
+    rows, shown = served(model).post("/predict?picture=true", content=pages).json().values()
+    assert len({each["uri"] for each in shown}) == len(rows)
     expected = [each.rank for each in model.predict_batch(pictures[::15])]
     assert [(row["frame"], row["rank"]) for row in rows] == list(enumerate(expected))
     reply = served(model, max_pixels=2 * first.width**2).post("/predict", content=pages)

@@ -4,9 +4,13 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import httpx
+import pytest
 
+from tests.data.test_images import saved
+from tests.runtime.test_batcher import crowd
 from tests.serve.test_app import metrics
 from tests.support import held_back, refusal, soon
 
@@ -73,23 +77,65 @@ def test_overload_is_shed_and_passes(served, model, pictures):
     assert post(pictures[0]).is_success
 
 
-def test_the_command_listens_on_loopback_and_finishes_its_requests_on_sigterm(bundle, pictures):
-    command, image = [sys.executable, "-m", "mwr", "serve", bundle], pictures[0].read_bytes()
-    with subprocess.Popen([*command, "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
+def test_a_request_has_a_limit_on_its_faces(served, model):
+    client, photo = served(model, max_faces=3), saved(crowd(2), "PNG")
+    assert client.post("/predict?faces=true", content=photo).is_success
+    reply = client.post("/predict?faces=true", files=[("file", photo)] * 2)
+    assert reply.status_code == 413 and "limit of 3 faces" in reply.text
+    assert client.get("/health").is_success
+
+
+# The command, on a device that takes a fifth of a second for a batch.
+SLOW = """
+import time
+from mwr.cli import main
+from mwr.runtime.backends.host import HostBackend
+load = HostBackend.load
+HostBackend.load = lambda *given: time.sleep(0.2) or load(*given)
+main()
+"""
+
+
+@contextmanager
+def command(*arguments):
+    program = [sys.executable, "-c", SLOW, "serve", *map(str, arguments), "--port=0"]
+    with subprocess.Popen(program, stderr=subprocess.PIPE, text=True) as server:
         try:
             said = next(line for line in server.stderr if "Serving" in line)
-            port = int(re.fullmatch(r"Serving at http://127.0.0.1:(\d+)/\n", said)[1])
-            assert "cannot listen" in refusal("serve", bundle, "--port", port)
-            line = begin(port, len(image), image[:10])
-            assert httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
-            server.send_signal(signal.SIGTERM)
-
-            def closed():
-                with socket.socket() as probe:
-                    return probe.connect_ex(("127.0.0.1", port))
-
-            soon(closed)
-            line.sendall(image[10:])
-            assert (status(line), server.wait(20)) == (200, 0)
+            yield server, int(re.fullmatch(r"Serving at http://127.0.0.1:(\d+)/\n", said)[1])
         finally:
             server.kill()
+
+
+def is_closed(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port))
+
+
+def test_the_command_listens_on_loopback_and_finishes_its_requests_on_sigterm(bundle, pictures):
+    image = pictures[0].read_bytes()
+    with command(bundle) as (server, port):
+        assert "cannot listen" in refusal("serve", bundle, "--port", port)
+        line = begin(port, len(image), image[:10])
+        assert httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
+        server.send_signal(signal.SIGTERM)
+        soon(lambda: is_closed(port))
+        line.sendall(image[10:])
+        assert (status(line), server.wait(20)) == (200, 0)
+
+
+@pytest.mark.parametrize(
+    ("grace", "signals"), [(0.5, [signal.SIGTERM]), (60, [signal.SIGINT, signal.SIGINT])]
+)
+def test_a_backlog_that_cannot_be_finished_gets_503(bundle, pictures, grace, signals):
+    image = pictures[0].read_bytes()
+    with command(bundle, "--max-batch=1", "--grace", grace) as (server, port):
+        lines = [begin(port, len(image), image) for _ in range(60)]
+        lines.append(begin(port, len(image), image[:10]))
+        assert status(lines[0]) == 200
+        for each in signals:
+            server.send_signal(each)
+            soon(lambda: is_closed(port))
+        *ranked, stalled = map(status, lines[1:])
+        assert (set(ranked) | {200}, stalled, server.wait(10)) == ({200, 503}, 503, 0)
+        assert "Traceback" not in server.stderr.read()
