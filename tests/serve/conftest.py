@@ -10,8 +10,8 @@ from mwr.serve import create_app
 
 
 @contextmanager
-def running(app):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+def running(app, port=0):
+    with socket.create_server(("127.0.0.1", port)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
         thread = threading.Thread(target=server.run, args=([listener],))

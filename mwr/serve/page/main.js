@@ -1,179 +1,155 @@
-// The page's states: empty, waiting, a result or an error.
+// What the visitor does. One activity runs at a time, and the next one ends it.
 
-import { element, percent } from "./dom.js";
-import { request, useKey } from "./server.js";
-import { intervalText, rankName, walk } from "./walk.js";
+import { openCamera, snapshot } from "./camera.js";
+import { $ } from "./dom.js";
+import { rankLive } from "./live.js";
+import { connect, connected, rankFile } from "./ranking.js";
+import { addProblem, addShot, clearResults, hasShots } from "./results.js";
+import { useKey } from "./server.js";
+import { stage } from "./stage.js";
+import { explained, fail, isFilesFault, say } from "./status.js";
 
-const $ = (id) => document.getElementById(id);
-const ADVICE = { 413: "Choose a smaller picture.", 422: "Choose another picture, such as a JPEG or a PNG." };
-let info;
-let current;
-let latest = 0;
+let activity = new AbortController();
+let given = [];
 
-function say(text, error = false) {
-  $("status").textContent = text;
-  $("status").className = error ? "error" : "";
+function begin(shown) {
+  activity.abort();
+  activity = new AbortController();
+  $("camera-controls").hidden = true;
+  $("camera").disabled = false;
+  clearResults();
+  stage(shown);
+  return activity.signal;
 }
 
-function fail(error, what) {
-  if (error.status === 401) {
-    $("key-form").hidden = false;
-    $("key").focus();
-    return say("This server needs its API key. Enter it above.", true);
-  }
-  say(`${what}: ${error.message}. ${ADVICE[error.status] ?? ""}`, true);
-}
-
-function stage(shown) {
-  for (const id of ["empty", "preview", "picture"]) $(id).hidden = id !== shown;
-}
-
-function clear() {
-  for (const id of ["boxes", "results", "walk"]) $(id).replaceChildren();
-  $("warning").hidden = true;
-}
-
-async function connect() {
+async function start() {
+  const signal = begin("empty");
+  given = [];
   try {
-    info = await (await request("info")).json();
+    await connect(signal);
+    say("Choose, drop or paste a picture to begin.");
   } catch (error) {
-    return fail(error, "The model's description did not load");
+    if (!signal.aborted) fail(error, "The model's description did not load", start);
   }
-  const { ranks, provenance } = info.bundle;
-  const range = ranks.map((rank) => rankName(info, rank)).join(" to ");
-  $("model").textContent = `The model ${info.name} ranks from ${range}, on ${info.setup.backend} (${info.setup.device}).`;
-  // An older bundle does not say what it ranks, but ages have geometric windows and no class names.
-  const likeAges = provenance.task?.scale.geometric && !info.bundle.classes.length;
-  $("faces").checked = info.bundle.subject ? info.bundle.subject === "faces" : Boolean(provenance.settings?.faces || likeAges);
-  $("key-form").hidden = true;
-  say("Choose, drop or paste a picture to begin.");
 }
 
-async function rank(file) {
-  if (!file) return;
-  const turn = ++latest;
-  current = file;
-  closeCamera();
-  clear();
-  if (!info) await connect();
-  if (!info) return;
-  URL.revokeObjectURL($("photo").src);
-  $("photo").src = URL.createObjectURL(file);
-  // The server reads more formats than a browser does.
-  const visible = await $("photo").decode().then(() => true, () => false);
-  if (turn !== latest) return;
-  stage(visible ? "picture" : "empty");
-  say(`Ranking ${file.name}…`);
-  $("stage").ariaBusy = "true";
-  try {
-    if (file.size > info.limits.max_body) {
-      const most = `it has more than the ${info.limits.max_body / 1e6} MB that this server takes`;
-      throw Object.assign(new Error(most), { status: 413 });
+function rank(files) {
+  if (!files.length) return;
+  given = [...files];
+  rankAll(given.map((file) => ({ file })));
+}
+
+// An entry keeps its `shots`, or the `error` that is its file's fault. Trying again ranks only the rest.
+async function rankAll(entries) {
+  const signal = begin("waiting");
+  for (const [at, entry] of entries.entries()) {
+    const { name } = entry.file;
+    say(`Looking at ${name}${entries.length > 1 ? `, ${at + 1} of ${entries.length}` : ""}…`);
+    try {
+      if (!entry.error) entry.shots ??= await rankFile(entry.file, signal);
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!isFilesFault(error)) {
+        if (!hasShots()) stage("empty");
+        return fail(error, `No answer for ${name}`, () => rankAll(entries));
+      }
+      entry.error = error;
     }
-    const path = `predict?trace=true&${$("faces").checked ? "faces" : "aligned"}=true`;
-    const { predictions } = await (await request(path, { method: "POST", body: file })).json();
-    if (turn === latest) show(predictions, file.name, visible);
-  } catch (error) {
-    if (turn === latest) fail(error, `${file.name} was not ranked`);
+    if (signal.aborted) return;
+    for (const shot of entry.shots ?? []) addShot(shot, entries.length === 1 && entry.shots.length === 1);
+    if (entry.error && entries.length > 1) addProblem(name, `No answer: ${explained(entry.error)}`);
   }
-  if (turn === latest) $("stage").ariaBusy = "false";
+  if (!hasShots()) stage("empty");
+  say(summary(entries), !hasShots());
 }
 
-function show(rows, name, visible) {
-  if (rows[0].faces === 0) {
-    return say(`No face was found in ${name}. Choose another picture, or turn off "Find faces" to rank all of it.`);
-  }
-  const count = rows[0].faces;
-  const advice = count > 1 ? `${count} faces. Choose one to see its walk.` : "ranked.";
-  say(`${name}: ${advice}${visible ? "" : " This browser cannot show that kind of file."}`);
-  const buttons = rows.map((row, at) => {
-    const text = rankName(info, row.rank) + (row.interval ? ` (${intervalText(info, row)})` : "");
-    const onclick = () => choose(at);
-    const title = `${row.box ? `Face ${at + 1}` : "Rank"}: ${text}${row.unfamiliar ? ", unfamiliar" : ""}`;
-    const own = [element("button", { onclick }, title)];
-    $("results").append(own[0]);
-    if (row.box && visible) {
-      own.push(place(element("button", { onclick, tabIndex: -1, ariaHidden: "true" }, element("span", {}, text)), row.box));
-      $("boxes").append(own[1]);
-    }
-    return own;
-  });
-
-  function choose(chosen) {
-    buttons.forEach((own, at) => own.forEach((each) => (each.ariaPressed = String(at === chosen))));
-    const row = rows[chosen];
-    $("walk").replaceChildren(...walk(info, row));
-    $("warning").hidden = !row.unfamiliar;
-    $("warning").textContent =
-      "This is unfamiliar to the model: it is unlike the images that it learnt from, so do not trust its rank." +
-      (row.box ? "" : ' If it is a photo of people, turn on "Find faces".');
-  }
-  choose(0);
+function summary(entries) {
+  const shots = entries.flatMap((entry) => entry.shots ?? []);
+  const failed = entries.filter((entry) => entry.error);
+  if (failed.length && entries.length === 1) return `No answer for ${failed[0].file.name}: ${explained(failed[0].error)}`;
+  if (failed.length) return `${failed.length} of the ${entries.length} files got no answer. The list below says why.`;
+  if (shots.length > 1) return `${shots.length} pictures. Choose one from the list below.`;
+  const [{ name, rows, model }] = shots;
+  if (!rows.length) return `No face was found in ${name}. Choose another picture, or turn off “Find faces” to use all of it.`;
+  return rows.length > 1 ? `${rows.length} faces. Choose one to see more.` : `${model.sentence(rows[0])}.`;
 }
 
-function place(node, [x, y, width, height]) {
-  const { naturalWidth: across, naturalHeight: down } = $("photo");
-  Object.assign(node.style, {
-    left: percent(x / across),
-    top: percent(y / down),
-    width: percent(width / across),
-    height: percent(height / down),
-  });
-  return node;
-}
-
-async function useCamera() {
-  const preview = $("preview");
-  if (preview.srcObject) {
-    const canvas = element("canvas", { width: preview.videoWidth, height: preview.videoHeight });
-    canvas.getContext("2d").drawImage(preview, 0, 0);
-    return canvas.toBlob((blob) => blob && rank(new File([blob], "The camera's photo")), "image/jpeg", 0.95);
-  }
-  if (!navigator.mediaDevices) {
-    return say("A browser opens its camera only over HTTPS or on localhost. Choose a picture instead.", true);
-  }
+async function useCamera(facing) {
+  const signal = begin("waiting");
+  $("camera").disabled = true;
+  given = [];
+  say("Opening the camera…");
+  let camera;
   try {
-    preview.srcObject = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "user" } });
-    await preview.play();
+    facing ??= (await connected(signal)).ofFaces ? "user" : "environment";
+    camera = await openCamera(facing, signal);
   } catch (error) {
-    closeCamera();
-    return say(`The camera did not open (${error.message}). Allow it in your browser, or choose a picture.`, true);
+    if (signal.aborted) return;
+    begin("empty");
+    if (error.name === "NotAllowedError") return say("The camera is not allowed. Allow it in your browser, or choose a picture.", true);
+    return fail(error, "The camera did not open", () => useCamera(facing));
   }
-  latest++;
-  clear();
+  camera.track.onended = () => {
+    begin("empty");
+    fail(new Error("it was unplugged, or another app took it"), "The camera has stopped", () => useCamera(facing));
+  };
+  $("camera-controls").hidden = false;
+  $("switch").hidden = !camera.several;
+  $("switch").onclick = () => useCamera(facing === "user" ? "environment" : "user");
+  offerLive(signal);
+}
+
+function offerLive(cameraSignal) {
   stage("preview");
-  $("camera").textContent = "Take the photo";
-  $("cancel").hidden = false;
-  say("Look at the camera, and take the photo.");
+  clearResults();
+  say("Take a photo, or choose “Live” for an answer to every frame.");
+  $("live").ariaPressed = "false";
+  $("live").onclick = () => goLive(cameraSignal);
 }
 
-function closeCamera() {
-  if (!$("preview").srcObject) return;
-  $("preview").srcObject.getTracks().forEach((track) => track.stop());
-  $("preview").srcObject = null;
-  $("camera").textContent = "Use the camera";
-  $("cancel").hidden = true;
-  stage("empty");
-  say("Choose, drop or paste a picture.");
+async function goLive(cameraSignal) {
+  const live = new AbortController();
+  const signal = AbortSignal.any([cameraSignal, live.signal]);
+  $("live").ariaPressed = "true";
+  $("live").onclick = () => {
+    live.abort();
+    offerLive(cameraSignal);
+  };
+  say("Live.");
+  try {
+    await rankLive(signal);
+  } catch (error) {
+    if (signal.aborted) return;
+    offerLive(cameraSignal);
+    fail(error, "The live answers have stopped", () => goLive(cameraSignal));
+  }
 }
 
+async function takePhoto() {
+  const taken = snapshot("the camera's photo");
+  const signal = begin("waiting");
+  const { file } = await taken;
+  if (!signal.aborted) rank([file]);
+}
+
+// The first click of a double click moves the buttons, so the second could land on any of them.
+document.addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && event.stopPropagation(), true);
 $("choose").onclick = () => $("file").click();
 $("file").onchange = () => {
-  rank($("file").files[0]);
+  rank($("file").files);
   $("file").value = "";
 };
-$("camera").onclick = useCamera;
-$("cancel").onclick = closeCamera;
-$("faces").onchange = () => $("preview").srcObject || rank(current);
-$("key-form").onsubmit = async (event) => {
+$("find").onchange = () => rank(given);
+$("camera").onclick = () => useCamera();
+$("shutter").onclick = takePhoto;
+$("close").onclick = start;
+$("key-form").onsubmit = (event) => {
   event.preventDefault();
   useKey($("key").value.trim());
-  info = undefined;
-  await connect();
-  if (info) rank(current);
-  else if (!$("key-form").hidden) say("The server did not accept that key. Check it, and try again.", true);
+  $("key-form").hidden = true;
+  $("retry").onclick();
 };
-document.addEventListener("paste", (event) => rank(event.clipboardData.files[0]));
+document.addEventListener("paste", (event) => rank(event.clipboardData.files));
 document.addEventListener("dragover", (event) => {
   event.preventDefault();
   $("stage").className = "over";
@@ -182,7 +158,7 @@ document.addEventListener("dragleave", () => ($("stage").className = ""));
 document.addEventListener("drop", (event) => {
   event.preventDefault();
   $("stage").className = "";
-  if (event.dataTransfer.files.length) rank(event.dataTransfer.files[0]);
+  if (event.dataTransfer.files.length) rank(event.dataTransfer.files);
   else say("That was no file. Save the picture first, and drop the file.", true);
 });
-connect();
+start();

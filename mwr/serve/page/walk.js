@@ -1,97 +1,74 @@
-// One result's walk: a line for each step, all on one scale.
+// The walk as one figure on one scale, with a lane for each step. The style sheet lays the scale
+// across for numbers, and downward for the names of classes, which can be long.
 
-import { element, percent } from "./dom.js";
-import { request } from "./server.js";
+import { element, withShares } from "./dom.js";
 
-const pictures = new Map();
-
-export const rankName = (info, rank) => info.bundle.classes[rank] ?? String(rank);
-
-export function intervalText(info, row) {
-  return row.interval.map((end) => rankName(info, end)).join(" to ");
+function axisFor({ scale, named }, row) {
+  const values = [
+    ...row.trace.flatMap((line) => [line.lower, line.upper, line.start, line.estimate]),
+    ...row.nearest.map((each) => each.rank),
+    ...(row.interval ?? []),
+    row.value,
+  ];
+  const places = values.map((value) => scale.place(value));
+  const [least, most] = [Math.floor(Math.min(...places) + 1e-6), Math.ceil(Math.max(...places) - 1e-6)];
+  // Room for half a name, or for the number at a window's end.
+  const margin = named ? 0.5 : (most - least) * (0.04 + 0.035 * String(scale.round(Math.max(...values))).length);
+  const share = (value) => (scale.place(value) - least + margin) / (most - least + 2 * margin);
+  const mark = (className, from, to = from, ...children) => {
+    const [low, high] = [share(from), share(to)].sort((a, b) => a - b);
+    return withShares(element("span", { className }, ...children), { from: low, size: high - low });
+  };
+  const ticks = named ? scale.ranks.slice(Math.max(0, least), most + 1) : scale.ticks(least - margin / 2, most + margin / 2);
+  return { mark, ticks };
 }
 
-const rounded = (value) => String(Number(value.toPrecision(Math.abs(value) < 100 ? 3 : 5)));
+export function walkFigure(model, row, steps) {
+  const { mark, ticks } = axisFor(model, row);
+  const span = (className, from, to) => mark(className, from, to, ...[from, to].map((end) => element("small", {}, end)));
+  const lane = (className, title, said, ...marks) => {
+    const track = element("div", { className: "track" }, ...ticks.map((rank) => mark("rule", rank)), ...marks);
+    return element("div", { className: `lane ${className}` }, element("b", {}, title), track, element("i", {}, model.named ? "" : said));
+  };
+  const moved = (from, value, to) => [mark("enters", from), mark("moves", from, value), mark("leaves", to), mark("estimate", value)];
 
-function reference(info, file, rank) {
-  const figure = element("figure", { title: file });
-  if (!info.reference_pictures) return figure;
-  const path = `reference?${new URLSearchParams({ file, rank })}`;
-  // By fetch, since an <img> cannot send the API key.
-  if (!pictures.has(path)) {
-    pictures.set(path, request(path).then((reply) => reply.blob()).then(URL.createObjectURL));
+  const near = row.nearest.map((each) => mark("reference", each.rank));
+  const lanes = [lane("guess", "Guess", row.initial_rank, ...near, mark("leaves", row.initial_rank), mark("estimate", row.initial_rank))];
+  for (const { number, local, start, windows, value, landing, circle } of steps) {
+    const own = windows.flatMap((line, at) => {
+      const half = windows.length > 1 ? ` half${at}` : "";
+      return [span(`window${half}`, line.lower, line.upper), half && mark(`part${half}`, line.estimate)];
+    });
+    const className = `step${local ? " local" : ""}${windows.length > 1 ? " double" : ""}`;
+    lanes.push(lane(className, `Step ${number}`, model.estimate(value), ...own, ...moved(start, value, landing)));
+    if (circle) {
+      const parts = circle.steps.map((each) => mark("part", each.value));
+      const title = `Mean ${circle.steps[0].number}–${number}`;
+      lanes.push(lane("circle", title, model.estimate(circle.value), ...parts, ...moved(landing, circle.value, circle.rank)));
+    }
   }
-  const name = rankName(info, rank);
-  pictures.get(path).then(
-    (src) => figure.append(element("img", { src, alt: `The reference of rank ${name}` }), name),
-    () => pictures.delete(path),
+  if ("walk_rank" in row) {
+    lanes.push(lane("adapted", "Adjusted", model.estimate(row.value), ...moved(row.walk_rank, row.value, row.rank)));
+  }
+  const interval = row.interval && row.interval[0] < row.interval[1] && span("range", ...row.interval);
+  lanes.push(lane("result", "Answer", row.rank, interval, mark("enters", row.rank), mark("estimate", row.rank)));
+
+  const names = element("div", { className: "ticks" }, ...ticks.map((rank) => mark("", rank, rank, model.name(rank))));
+  const axis = element("div", { className: "lane axis" }, element("b", {}, model.named ? "" : model.unit), names, element("i"));
+  const ariaLabel = `From ${model.quoted(row.initial_rank)} to ${model.quoted(row.rank)}. The details below have each step.`;
+  const figure = element("div", { className: `walk ${model.named ? "down" : "across"}`, role: "img", ariaLabel }, axis, ...lanes);
+  return [figure, legend(model, steps)];
+}
+
+function legend(model, steps) {
+  const entry = (className, text) => element("span", {}, element("span", { className: `key ${className}` }), text);
+  return element(
+    "p",
+    { className: "note legend" },
+    entry("reference", `a similar ${model.thing}`),
+    entry("window", `a window: the range between two ${model.thing}s of known ${model.label}`),
+    steps.some((step) => step.local) && entry("window local", "the same, judged by a specialist in that range"),
+    entry("estimate", "the estimate, to which the next window moves"),
+    steps.some((step) => step.circle || step.windows.length > 1) && entry("part", "one of several estimates, whose mean counts"),
   );
-  return figure;
-}
-
-function scaleFor(info, row) {
-  const ends = row.trace.flatMap((step) => [step.lower, step.upper, step.start]);
-  ends.push(row.value, ...(row.interval ?? []));
-  const low = Math.min(...ends);
-  const length = Math.max(...ends) - low || 1;
-  const share = (value) => 0.04 + (0.92 * (value - low)) / length;
-  const mark = (className, value, ...text) => {
-    const node = element("span", { className }, ...text);
-    node.style.left = percent(share(value));
-    return node;
-  };
-  const bar = (className, from, to) => {
-    const node = mark(className, from);
-    node.style.width = percent(share(to) - share(from));
-    const name = (rank) => rankName(info, rank);
-    return [node, mark("tick low", from, name(from)), mark("tick high", to, name(to))];
-  };
-  return { mark, bar };
-}
-
-function line(title, text, marks, [left, right] = [element("figure"), ""], note = "") {
-  const scale = element("div", { className: "scale", ariaHidden: "true" }, ...marks);
-  const words = element("p", {}, element("strong", {}, title), ` ${text}`);
-  return element("li", {}, words, left, scale, right, note);
-}
-
-function stepLine(info, step, { mark, bar }) {
-  const stage = step.regressor === "global" ? "Global" : "Local";
-  const [lower, upper] = [step.lower, step.upper].map((rank) => rankName(info, rank));
-  const item = line(
-    `${stage} step ${step.step}.`,
-    `Between ${lower} and ${upper}, the estimate is ${rounded(step.estimate)}.`,
-    [...bar("window", step.lower, step.upper), mark("start", step.start), mark("estimate", step.estimate)],
-    [reference(info, step.lower_file, step.lower), reference(info, step.upper_file, step.upper)],
-    element("small", {}, `${step.regressor}: ${step.lower_file} and ${step.upper_file}`),
-  );
-  item.className = "step";
-  return item;
-}
-
-export function walk(info, row) {
-  const scale = scaleFor(info, row);
-  const near = row.nearest.map((each) => rankName(info, each.rank)).join(", ");
-  const notes = [
-    row.interval ? `Its interval is ${intervalText(info, row)}.` : "",
-    row.converged ? "" : "The estimate did not settle on one rank.",
-    "walk_rank" in row ? `The model is adapted: the walk gave ${rankName(info, row.walk_rank)}.` : "",
-  ];
-  const lines = [
-    line(
-      `First guess: ${rankName(info, row.initial_rank)}.`,
-      `The most similar references have the ranks ${near}.`,
-      [scale.mark("start", row.initial_rank)],
-    ),
-    ...row.trace.map((step) => stepLine(info, step, scale)),
-    line(`Result: ${rankName(info, row.rank)}.`, notes.join(" "), [
-      ...(row.interval ? scale.bar("interval", ...row.interval) : []),
-      scale.mark("estimate", row.value),
-    ]),
-  ];
-  const key =
-    "The circle is where a step starts, the bar its window, and the diamond its estimate. " +
-    "The global network knows every rank, and each local one a part of them. " +
-    "Where two parts overlap, the step takes their mean.";
-  return [element("p", { className: "note" }, key), element("ol", {}, ...lines)];
 }
