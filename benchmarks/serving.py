@@ -1,11 +1,13 @@
 """What `mwr serve` costs beside `mwr predict`, and how it bears bad requests and overload.
 
-python -m benchmarks.serving BUNDLE CROPS
+python -m benchmarks.serving BUNDLE CROPS [--quick]
 
 CROPS is a folder of JPEG files. The clients run in this process, against a server on loopback.
+--quick measures only the CPU time and the wait beside a crowd, on fewer files.
 """
 
 import asyncio
+import io
 import json
 import re
 import resource
@@ -19,10 +21,11 @@ from typing import Any
 
 import numpy as np
 import psutil
+from PIL import Image
 
 from mwr.machine import processor_name
 
-CLIENTS, IMAGES, ROUNDS, REQUESTS = 16, 1000, 3, 20_000
+CLIENTS, IMAGES, QUICK_IMAGES, ROUNDS, REQUESTS = 16, 1000, 300, 3, 20_000
 MWR = (sys.executable, "-m", "mwr")
 
 
@@ -88,10 +91,11 @@ class Trial:
         self.bodies = [path.read_bytes() for path in files]
 
     async def _good(self, client: Client, number: int) -> str:
-        status, reply = await client.post(self.bodies[number % IMAGES])
+        status, reply = await client.post(self.bodies[number % len(self.bodies)])
         if (
             status == 200
-            and abs(reply["predictions"][0]["value"] - self.values[number % IMAGES]) > 0.01
+            and abs(reply["predictions"][0]["value"] - self.values[number % len(self.bodies)])
+            > 0.01
         ):
             return "another result"
         return str(status)
@@ -116,12 +120,32 @@ class Trial:
             "outcomes": outcomes,
         }
 
+    def beside_a_crowd(self) -> dict[str, Any]:
+        """One client sends a photo of 16 by 16 faces, and another sends crops until it is done."""
+        photo, saved = Image.new("RGB", (16 * 64, 16 * 64)), io.BytesIO()
+        for number, body in enumerate(self.bodies[:256]):
+            face = Image.open(io.BytesIO(body)).resize((56, 56))
+            photo.paste(face, (number % 16 * 64 + 4, number // 16 * 64 + 4))
+        photo.save(saved, "JPEG", quality=90)
+        faces, waits = list[Any](), list[float]()
+
+        async def work(client: Client, number: int) -> None:
+            if not number:
+                faces.extend((await client.post(saved.getvalue()))[1]["predictions"])
+            while not faces:
+                start = time.perf_counter()
+                await client.post(self.bodies[0])
+                waits.append(1000 * (time.perf_counter() - start))
+
+        whole = together(self.port, 2, 2, work)
+        return {"faces": len(faces), "crowd_ms": 1000 * whole, "longest_wait_ms": max(waits)}
+
     def soak(self) -> dict[str, Any]:
         """Every tenth request is no image, a cut one, too large, or given up half-way."""
         outcomes, memory = Counter[str](), []
 
         async def work(client: Client, number: int) -> None:
-            body, kind = self.bodies[number % IMAGES], number // 10 % 4
+            body, kind = self.bodies[number % len(self.bodies)], number // 10 % 4
             if number % 2000 == 1999:
                 memory.append(round(self.server.memory_info().rss / 1e6))
             if number % 10:
@@ -140,7 +164,7 @@ class Trial:
         return {"outcomes": outcomes, "memory_mb": memory}
 
 
-def measure(bundle: str, files: list[Path]) -> dict[str, Any]:
+def measure(bundle: str, files: list[Path], quick: bool) -> dict[str, Any]:
     command = [*MWR, "serve", bundle, "--device=cpu", "--port=0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
@@ -152,13 +176,18 @@ def measure(bundle: str, files: list[Path]) -> dict[str, Any]:
             for _ in range(ROUNDS):
                 # Less a process of one image, so that the start does not count.
                 seconds = predict(bundle, files)[0] - predict(bundle, files[:1])[0]
-                own = {"predict_cpu_ms": 1000 * seconds / (IMAGES - 1)}
-                rounds.append(own | trial.load(CLIENTS, IMAGES))
+                own = {"predict_cpu_ms": 1000 * seconds / (len(files) - 1)}
+                rounds.append(own | trial.load(CLIENTS, len(files)))
             rounds.sort(key=lambda each: each["cpu_ms"] / each["predict_cpu_ms"])
-            return {
+            found = {
                 "hardware": processor_name(),
                 "clients": rounds[ROUNDS // 2],
                 "alone": trial.load(1, 200),
+                "crowd": trial.beside_a_crowd(),
+            }
+            if quick:
+                return found
+            return found | {
                 "soak": trial.soak(),
                 "overload": trial.load(600, REQUESTS),
                 "after": trial.load(CLIENTS, IMAGES),
@@ -168,5 +197,6 @@ def measure(bundle: str, files: list[Path]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    crops = sorted(Path(sys.argv[2]).glob("*.jpg"))[:IMAGES]
-    print(json.dumps(measure(sys.argv[1], crops), indent=1))
+    is_quick = sys.argv[3:] == ["--quick"]
+    crops = sorted(Path(sys.argv[2]).glob("*.jpg"))[: QUICK_IMAGES if is_quick else IMAGES]
+    print(json.dumps(measure(sys.argv[1], crops, is_quick), indent=1))
