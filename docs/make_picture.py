@@ -23,14 +23,12 @@ def photograph(address: str, photo: Path, age: int) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": WIDTH, "height": 700})
         page.goto(address)
-        with page.expect_response("**/predict?*") as reply:
-            page.set_input_files("#file", photo)
-        (face,) = reply.value.json()["predictions"]
-        low, high = face["interval"]
-        print(f"The model says {face['rank']}, between {low} and {high}.")
-        if face["unfamiliar"] or not low <= age <= high:
-            raise SystemExit(f"That is not a right answer for {age}: choose another photo")
+        page.set_input_files("#file", photo)
         page.locator("#walk .result").wait_for()
+        print(page.inner_text("#status"))
+        ends = re.search(r"between (\d+) and (\d+)", page.inner_text("#interval"))
+        if page.is_visible("#warning") or not (ends and int(ends[1]) <= age <= int(ends[2])):
+            raise SystemExit(f"That is not a right answer for {age}: choose another photo")
         height = min(MOST_HEIGHT, page.evaluate("document.querySelector('footer').offsetTop"))
         page.screenshot(
             path=ROOT / "docs" / "page.jpg",
