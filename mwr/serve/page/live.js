@@ -16,6 +16,7 @@ export async function rankLive(signal) {
     const at = Math.min(chosen, shot.rows.length - 1);
     drawBoxes(shot, at, (other) => (chosen = other));
     showAnswer(shot.rows.length ? shot : null, at);
-    say(shot.rows.length ? "Live. Take a photo to see how the model decides." : "Live. No face is in view.");
+    // Each fits one line on a phone, so the picture under it stays where it is.
+    say(shot.rows.length ? "Live: answers follow the camera." : "Live: no face is in view.");
   }
 }

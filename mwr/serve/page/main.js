@@ -102,7 +102,7 @@ async function useCamera(facing) {
 function offerLive(cameraSignal) {
   stage("preview");
   clearResults();
-  say("Take a photo, or choose “Live” for an answer to every frame.");
+  say("Take a photo, or try “Live”.");
   $("live").ariaPressed = "false";
   $("live").onclick = () => goLive(cameraSignal);
 }
@@ -115,7 +115,7 @@ async function goLive(cameraSignal) {
     live.abort();
     offerLive(cameraSignal);
   };
-  say("Live.");
+  say("Live: answers follow the camera.");
   try {
     await rankLive(signal);
   } catch (error) {
@@ -132,7 +132,7 @@ async function takePhoto() {
   if (!signal.aborted) rank([file]);
 }
 
-// The first click of a double click moves the buttons, so the second could land on any of them.
+// The second click of a double click would undo the first, or land on a button that has moved there.
 document.addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && event.stopPropagation(), true);
 $("choose").onclick = () => $("file").click();
 $("file").onchange = () => {

@@ -39,8 +39,10 @@ export function drawBoxes(shot, chosen, choose) {
 }
 
 // A finger is larger than a face in a crowd, so the nearest one is meant.
-function tapped(boxes, { target, clientX, clientY }) {
-  if (target.closest(".tag")) return boxes.indexOf(target.closest(".box"));
+function tapped(boxes, { clientX, clientY }) {
+  const point = new DOMRect(clientX, clientY);
+  const tagged = boxes.findIndex((box) => overlap(box.firstChild.getBoundingClientRect(), point));
+  if (tagged >= 0) return tagged;
   const distances = boxes.map((box) => {
     const { x, y, width, height } = box.getBoundingClientRect();
     const [across, down] = [Math.abs(x + width / 2 - clientX), Math.abs(y + height / 2 - clientY)];
@@ -65,7 +67,8 @@ function covering(tags) {
     tag.style.transform = `translate(${x}px, ${y}px)`;
     const own = new DOMRect(left + x, top + y, width, height);
     if (width > frame.width || taken.some((other) => overlap(own, other))) return true;
-    return !taken.push(own);
+    taken.push(own);
+    return false;
   });
 }
 

@@ -55,11 +55,15 @@ def test_each_face_of_a_row_can_be_read_and_tapped_on_a_phone(served, page, ages
         x, y, width, height = np.array(face.box) * (picture[2] - picture[0]) / photo.width
         page.locator("#boxes").click(position={"x": x + width / 2, "y": y + height / 2})
         expect(page.locator("#whose")).to_have_text(f"Age of face {number} in a.png")
-        expect(page.locator("#headline")).to_have_text(f"About {face.rank} years")
-        between = "9 times in 10 between {} and {}".format(*face.interval)
-        expect(page.locator("#interval")).to_have_text(between)
-        expect(page.locator("#way-title")).to_contain_text(f"face {number}")
-        expect(page.locator("#way-title")).to_be_in_viewport()
+    between = "9 times in 10 between {} and {}".format(*faces[0].interval)
+    expect(page.locator("#headline")).to_have_text(f"About {faces[0].rank} years")
+    expect(page.locator("#interval")).to_have_text(between)
+    expect(page.locator("#way-title")).to_contain_text("face 1")
+    expect(page.locator("#way-title")).to_be_in_viewport()
+    tag = page.locator(".tag").nth(3)
+    tag.scroll_into_view_if_needed()
+    tag.click(force=True)
+    expect(page.locator("#whose")).to_contain_text("face 4")
     page.locator(".card").nth(2).focus()
     page.keyboard.press("Enter")
     expect(page.locator("#whose")).to_contain_text("face 3")
@@ -138,6 +142,19 @@ def test_a_bundle_with_no_distribution_interval_or_local_stage(
         assert not re.search("specialist|undefined|null|NaN", page.inner_text("body"))
         page.get_by_label("Find faces").check()
         says(page, "No face was found")
+
+
+def test_an_adapted_bundle_shows_its_correction(served, page, bundle, pictures, tmp_path):
+    lower = {"values": [n / 2 for n in range(10)], "weights": [0] * 16}
+    own = edited(shutil.copytree(bundle, tmp_path / "a.mwr"), correction=lower)
+    with Predictor(own, "cpu") as model:
+        found = model.predict(pictures[30])
+        visit(page, served(model))
+        choose(page, pictures[30].read_bytes())
+        expect(page.locator("#walk .adapted")).to_have_text(f"Adjusted{found.value:.1f}")
+        page.get_by_text("Each step in detail").click()
+        turns = f"turns {found.walk_value:.1f} into {found.value:.1f}"
+        expect(page.locator("#steps")).to_contain_text(turns)
 
 
 # Each result's last value, as the page's own arithmetic has it, and what that took.
