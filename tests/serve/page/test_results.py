@@ -12,11 +12,14 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from mwr import Predictor
+from mwr.method.regressors import Method, Reference, Regressor, Window
+from mwr.method.units import Units
 from mwr.method.walk import walk
+from mwr.method.windows import Scale
 from tests.clips import scene
 from tests.data.test_images import saved
 from tests.serve.page.conftest import CLASSES, PHONE, choose, edited, says, visit
-from tests.support import portrait, with_distribution
+from tests.support import portrait
 
 pytestmark = pytest.mark.slow
 
@@ -176,19 +179,22 @@ def in_units(found, units):
     return {"trace": trace, "value": units.value(found.value)}
 
 
-@pytest.mark.parametrize("prices", [False, True])
-def test_the_means_on_the_page_are_those_of_the_walk(served, page, bundle, tmp_path, prices):
-    units = {"values": [2**n if prices else n for n in range(10)]}
-    own = edited(with_distribution(bundle, tmp_path / "a.mwr"), units=units)
-    with Predictor(own, "cpu") as model:
-        # Tables that are noise make walks of every kind.
-        stages, rng, rows = model.manifest.method, np.random.default_rng(0), []
-        for start in rng.integers(0, 10, 200):
-            table = rng.uniform(-1, 1, (len(stages.regressors), 10))
-            found = walk(stages, start, lambda r, w, t=table: stages.estimate(r, t[r, w], w))
-            rows.append(in_units(found, model.manifest.units))
-        visit(page, client := served(model))
-        found = page.evaluate(ARITHMETIC, [client.get("/info").json(), rows])
+def regressor(name, low, high):
+    """One window serves all of its ranks."""
+    window = Window(low, high, *[Reference(0, "", 0)] * 2, 0)
+    return Regressor(name, 0, (low, high), (window,), (0,) * (high - low + 1))
+
+
+@pytest.mark.parametrize("ranks", [[*range(10)], [2**n for n in range(10)]])
+def test_the_means_on_the_page_are_those_of_the_walk(served, page, model, ranks):
+    """Estimates that are noise make walks of every kind."""
+    regressors = regressor("global", 0, 9), regressor("local0", 0, 6), regressor("local1", 3, 9)
+    method = Method(regressors, Scale(), 1, 5, 4, 4, average_circles=True)
+    rng, units = np.random.default_rng(0), Units(tuple(ranks))
+    rows = [in_units(walk(method, 5, lambda *_: rng.uniform(0, 9)), units) for _ in range(200)]
+    visit(page, client := served(model))
+    info = client.get("/info").json() | {"ranks": ranks, "average_circles": True}
+    found = page.evaluate(ARITHMETIC, [info, rows])
     values, circles, windows = zip(*found, strict=True)
     assert any(circles) and max(windows) > 1
     assert values == pytest.approx([row["value"] for row in rows], rel=1e-6)
