@@ -1,50 +1,46 @@
-// Rank pictures with the file that `mwr pack --to onnx` writes, and print a JSON line for each.
+// Print a line of JSON for each face in some photos. The model is a file from
+// `mwr pack BUNDLE --faces`. With one from `--resize`, each picture gives one line.
 //
 //   npm install
-//   node rank.js MODEL.onnx [--prepared] PICTURE...
-import { readFile } from "node:fs/promises";
-import { parseArgs } from "node:util";
-import * as ort from "onnxruntime-web";
-import protobuf from "protobufjs";
+//   node rank.js MODEL.onnx PHOTO...
 import sharp from "sharp";
-import { resizeAndTurn } from "./resize.js";
 
-// onnxruntime-web has no call for a model's metadata, so read that one field of the file.
-function metadata(model) {
-  const schema = 'syntax = "proto3"; message Model { map<string, string> props = 14; }';
-  return protobuf.parse(schema).root.lookupType("Model").decode(model).props;
-}
+process.env.ORT_DISABLE_TELEMETRY ??= "1"; // Or ONNX Runtime reports to Microsoft.
+const ort = await import("onnxruntime-node");
 
-// The centre of the picture, as RGB bytes at the encoder's size.
-async function pixels(path, { size, resize, keep_aspect, filter }, prepared) {
-  const image = sharp(path, { autoOrient: true }).flatten({ background: "white" });
-  const { data, info } = await image.toColourspace("srgb").raw().toBuffer({ resolveWithObject: true });
-  const share = prepared ? 1 : size / resize;
-  const span = (side) => share * (keep_aspect ? Math.min(info.width, info.height) : side);
-  const turned = resizeAndTurn(data, info.width, span(info.width), size, filter);
-  return resizeAndTurn(turned, info.height, span(info.height), size, filter);
-}
+const [model, ...photos] = process.argv.slice(2);
+if (!photos.length) fail("usage: node rank.js MODEL.onnx PHOTO...");
+const session = await ort.InferenceSession.create(model);
+if (session.inputNames[0] !== "photo") fail(`pack ${model} again, with --faces or --resize`);
 
-const { values, positionals } = parseArgs({
-  options: { prepared: { type: "boolean" } },
-  allowPositionals: true,
-});
-const [file, ...pictures] = positionals;
-if (!pictures.length) {
-  console.error("usage: node rank.js MODEL.onnx [--prepared] PICTURE...");
+function fail(message) {
+  console.error(message);
   process.exit(2);
 }
-const model = await readFile(file);
-const preprocessing = JSON.parse(metadata(model).preprocessing);
-const session = await ort.InferenceSession.create(model, { logSeverityLevel: 3 });
-const shape = [1, preprocessing.size, preprocessing.size, 3];
-for (const source of pictures) {
+
+async function rank(path) {
+  const upright = sharp(path, { autoOrient: true }).flatten({ background: "white" });
+  const { data, info } = await upright.toColourspace("srgb").raw().toBuffer({ resolveWithObject: true });
+  const photo = new ort.Tensor("uint8", data, [info.height, info.width, 3]);
+  const { box, rank, value, interval, unfamiliar } = await session.run({ photo });
+  // Each output has a row for each face, and its rows lie one after the other in `data`.
+  const row = (tensor, n) => tensor && [...tensor.data.subarray(n * tensor.dims[1], (n + 1) * tensor.dims[1])];
+  return Array.from(rank.data, (_, n) => ({
+    box: row(box, n),
+    rank: rank.data[n],
+    value: value.data[n],
+    interval: row(interval, n),
+    unfamiliar: Boolean(unfamiliar.data[n]),
+  }));
+}
+
+for (const source of photos) {
   try {
-    const images = new ort.Tensor("uint8", await pixels(source, preprocessing, values.prepared), shape);
-    const { rank, value } = await session.run({ images });
-    console.log(JSON.stringify({ source, rank: rank.data[0], value: value.data[0] }));
+    const faces = await rank(source);
+    if (!faces.length) console.error(`${source}: no face`);
+    for (const face of faces) console.log(JSON.stringify({ source, ...face }));
   } catch (error) {
-    console.log(JSON.stringify({ source, error: error.message }));
+    console.error(`${source}: ${error.message}`);
     process.exitCode = 1;
   }
 }
