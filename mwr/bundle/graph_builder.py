@@ -52,7 +52,7 @@ class GraphBuilder:
         self.weights: list[onnx.TensorProto] = []
         self.opset = OPSET
         # Those that went into subgraphs. Names are numbered, and must differ from theirs too.
-        self._inner_nodes = self._inner_weights = 0
+        self._inner_nodes = 0
 
     def include(self, model: onnx.ModelProto, prefix: str, inputs: Mapping[str, str]) -> None:
         """Add a model's nodes, with `prefix` on every name. `inputs` says what feeds each input."""
@@ -71,7 +71,7 @@ class GraphBuilder:
         self.weights += model.graph.initializer
 
     def constant(self, value: Any, dtype: Any, name: str | None = None) -> str:
-        name = name or f"{self._prefix}constant_{self._inner_weights + len(self.weights)}"
+        name = name or f"{self._prefix}constant_{len(self.weights)}"
         self.weights.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
@@ -95,14 +95,12 @@ class GraphBuilder:
 
     @contextmanager
     def subgraph(self) -> Iterator[onnx.GraphProto]:
-        """The body of an If or a Loop. It gets all that is added within the block."""
-        body, nodes, weights = onnx.GraphProto(name="body"), len(self.nodes), len(self.weights)
+        """The body of an If or a Loop. It gets the nodes that are added within the block."""
+        body, nodes = onnx.GraphProto(name="body"), len(self.nodes)
         yield body
         body.node.extend(self.nodes[nodes:])
-        body.initializer.extend(self.weights[weights:])
         self._inner_nodes += len(body.node)
-        self._inner_weights += len(body.initializer)
-        del self.nodes[nodes:], self.weights[weights:]
+        del self.nodes[nodes:]
 
     def model(
         self,

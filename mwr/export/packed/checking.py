@@ -30,6 +30,8 @@ from mwr.runtime.reporter import Reporter
 _SYNTHETIC, _MOST_CHECKED, _BATCH = 8, 1000, 4
 # How far each may differ: shares, a value in steps between ranks, and the mean of the grey levels.
 _SHARES, _STEPS, _GREY_LEVELS = 0.02, 0.1, 1.0
+# Noise of one grey level in a photo moves the landmarks, and changed a crop by up to 1.6.
+_GREY_LEVELS_OF_A_FACE = 2.5
 
 
 @dataclass(frozen=True)
@@ -147,4 +149,5 @@ def same_face(box: Sequence[int], boxes: Array) -> int | None:
 
 def _alike(crops: list[Crop], found: Arrays) -> bool:
     pairs = zip(crops, found[PIXELS].astype(int), strict=True)
-    return all(np.abs(ours - crop.pixels).mean() <= _GREY_LEVELS for crop, ours in pairs)
+    limit = _GREY_LEVELS_OF_A_FACE if "box" in found else _GREY_LEVELS
+    return all(np.abs(ours - crop.pixels).mean() <= limit for crop, ours in pairs)

@@ -41,7 +41,8 @@ def cut(picture: Value, start: Value, end: Value) -> Value:
 
 
 def as_picture(planes: Value) -> Value:
-    return (planes + 0.5).op("Clip", 0, 255).astype(np.uint8).transpose(1, 2, 0)
+    """QuantizeLinear rounds, clips and casts in one pass."""
+    return planes.op("QuantizeLinear", 1, dtype=np.uint8).transpose(1, 2, 0)
 
 
 def _as_planes(picture: Value) -> Value:
@@ -75,7 +76,7 @@ def _filtered(planes: Value, start: Value, end: Value, size: Value, name: str) -
         return raw / raw.sum(0)
 
     narrow = (planes @ weights(0) + 0.5).floor().op("Clip", 0, 255)
-    return as_picture(weights(1).transpose(1, 0) @ narrow)
+    return as_picture((weights(1).transpose(1, 0) @ narrow + 0.5).floor())
 
 
 def reduced(picture: Value, step: Value) -> Value:
