@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from benchmarks.tables import FOLDER, accuracy, speed
+from benchmarks.tables import FOLDER, accuracy, packed, speed
 
 TABLES = (
     ("README.md", speed.rates_table),
@@ -14,6 +14,8 @@ TABLES = (
     ("docs/speed.md", speed.breakdown_table),
     ("docs/speed.md", speed.processes_table),
     ("docs/serving.md", speed.serving_table),
+    ("docs/deployment.md", packed.agreement_table),
+    ("docs/deployment.md", packed.costs_table),
     ("docs/adapting.md", accuracy.adapting_table),
     ("docs/predicting.md", accuracy.familiarity_table),
     ("models/README.md", accuracy.models_table),
