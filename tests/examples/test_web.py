@@ -45,3 +45,7 @@ def test_photos_and_the_camera_are_ranked_inside_the_browser(made, photos, tmp_p
                 red, green, _, _ = page.evaluate(COLOUR_AT, [x, y + height // 2])
                 assert green > red + 80
         assert not [url for url in asked if not url.endswith("favicon.ico")]
+
+        page.route("**/model.onnx", lambda route: route.fulfill(status=404))
+        page.reload()
+        expect(status).to_have_text(re.compile("That failed: .*model.onnx"))
