@@ -4,7 +4,8 @@ import math
 import os
 import platform
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 CGROUP = Path("/sys/fs/cgroup")
@@ -12,7 +13,24 @@ CGROUP = Path("/sys/fs/cgroup")
 _QUOTAS = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
 
+_limits: list[int] = []
+
+
+@contextmanager
+def at_most_cores(most: int | None) -> Iterator[None]:
+    """Within it, the process counts no more cores than that."""
+    _limits.append(limit := most or usable_cores())
+    try:
+        yield
+    finally:
+        _limits.remove(limit)
+
+
 def usable_cores() -> int:
+    return min([_allowed_cores(), *_limits])
+
+
+def _allowed_cores() -> int:
     """The cores that this process may use, which in a container can be few of the machine's."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     for files in _QUOTAS:

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -14,12 +15,15 @@ from tests.support import mwr
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Pretrained weights are downloaded once, and not for each test.
+DOWNLOADS = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 SMALL = ("--backbone", "mini", "--size", 32, "--features", 16, "--hidden", 32, "--device", "cpu")
 
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("HF_HOME", DOWNLOADS)
 
 
 def pytest_addoption(parser):
@@ -44,6 +48,13 @@ def made(request, tmp_path_factory):
     return made
 
 
+@pytest.fixture
+def completed_once(made, tmp_path):
+    """The tests that take it share the first use of `ages-large`."""
+    (cache := tmp_path / "cache" / "mwr-deploy").mkdir(parents=True)
+    (cache / "models").symlink_to(made("models", Path.mkdir))
+
+
 @pytest.fixture(scope="session")
 def glasses(made):
     def write(folder):
@@ -60,7 +71,8 @@ def pictures(glasses):
 
 @pytest.fixture(scope="session")
 def trained(made, glasses):
-    options = (*SMALL, "--epochs", 10, "--lr", 3e-3, "--head-lr", 2e-3)
+    """Without the last stage, so that export never leaves out its three local regressors."""
+    options = (*SMALL, "--epochs", 10, "--lr", 3e-3, "--head-lr", 2e-3, "--no-refit")
     return made("run", lambda out: mwr("train", glasses / "train", "--out", out, *options))
 
 

@@ -59,7 +59,7 @@ def _distances(images: Array, references: Array, neighbours: Array) -> Array:
     """The mean squared distance of each image from its neighbours."""
     offsets = references.take(neighbours, axis=0)
     offsets -= images[:, None]
-    distances: Array = np.einsum("inf,inf->i", offsets, offsets) / neighbours.shape[1]
+    distances: Array = np.add.reduce(offsets * offsets, (1, 2)) / neighbours.shape[1]
     return distances
 
 

@@ -32,6 +32,13 @@ def weights_of(model: onnx.ModelProto) -> Arrays:
     return {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
 
 
+def drop_unused_weights(graph: onnx.GraphProto) -> None:
+    used = {name for node in graph.node for name in node.input}
+    for at in reversed(range(len(graph.initializer))):
+        if graph.initializer[at].name not in used:
+            del graph.initializer[at]
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """The converters report much that no user can act on. The export's own check is the judge."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from mwr.errors import BundleError
 from mwr.files import PathLike
 
-STARTER = "ages"
+OURS = ("ages", "ages-large")
 
 
 def locate(name: PathLike) -> Path:
@@ -18,9 +18,10 @@ def locate(name: PathLike) -> Path:
     from importlib.metadata import entry_points
 
     for each in entry_points(group="mwr.models", name=os.fspath(name)):
-        return Path(each.load())
-    if os.fspath(name) == STARTER:
-        raise BundleError(f"the model '{STARTER}' is not installed: {install_line()}")
+        found = each.load()
+        return Path(found() if callable(found) else found)
+    if os.fspath(name) in OURS:
+        raise BundleError(f"the model '{name}' is not installed: {install_line()}")
     return Path(name)
 
 

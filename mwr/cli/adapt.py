@@ -18,7 +18,7 @@ def _as_text(found: dict[str, Any]) -> str:
     if not found["written"]:
         verdict = "No correction clearly lowers the error on these images, so nothing was written."
     elif not found["correction"]:
-        verdict = "No correction clearly lowers the error, so only the intervals changed."
+        verdict = "No correction clearly lowers the error, so only the calibration is new."
     return (
         f"{table([str(found['images']) + ' images', 'MAE', 'bias', 'covered %'], rows)}\n{verdict}"
     )
@@ -36,7 +36,7 @@ def _as_text(found: dict[str, Any]) -> str:
 @shared.table_or_json
 @flags(PredictorOptions)
 def command(bundle: str, labels: str, out: str, kind: str, **values: Any) -> None:
-    """Correct a bundle's ranks and intervals from your own labelled images."""
+    """Correct a bundle's ranks, and calibrate it, from your own labelled images."""
     from mwr.export import adapt
 
     result = adapt(bundle, labels, out, **values)

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -10,22 +9,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 
-from mwr.bundle.manifest import BUNDLE_FORMAT, Intervals, Manifest, write_manifest
+from mwr.bundle.manifest import Manifest
 from mwr.bundle.reader import Bundle
+from mwr.data.degrading import degraded, with_poor_copies
 from mwr.data.labels import ListOptions, Sample, read_list
 from mwr.data.splitting import folds
 from mwr.data.strays import check_strays
 from mwr.errors import ImageError, InputError, NoFaceError
+from mwr.export.calibration import MOST_IMAGES, Calibrated, Observed, calibrate, check_enough
 from mwr.export.destination import check_destination
+from mwr.export.draft import Draft
 from mwr.export.fitting import KINDS, Fitter
-from mwr.export.intervals import calibrate, check_enough
+from mwr.export.observing import Results, results_of
 from mwr.export.options import ExportOptions
 from mwr.files import PathLike, atomic_folder, locked
-from mwr.method.arrays import Array
+from mwr.method.arrays import Array, Arrays
+from mwr.method.correction import Correction
+from mwr.method.distribution import Distribution, evidence
 from mwr.progress import progress
-from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor
 from mwr.runtime.prefetch import prefetch
 
@@ -74,15 +76,15 @@ def adapt(
     overwrite: bool = False,
     **options: Any,
 ) -> Adaptation:
-    """Write a copy of a bundle whose ranks and intervals fit the label list `labels` better.
+    """Write a copy of a bundle whose ranks and probabilities fit the label list `labels` better.
 
-    The networks stay as they are. If nothing helps, nothing is written. The other keywords are
-    the `ListOptions` and the `PredictorOptions`.
+    The networks stay as they are. If nothing helps, and the bundle has probabilities already,
+    nothing is written. The other keywords are the `ListOptions` and the `PredictorOptions`.
     """
     source, out = Bundle(bundle), Path(out)
     manifest = source.manifest
     if coverage is None:
-        coverage = manifest.intervals.coverage if manifest.intervals else ExportOptions.coverage
+        coverage = manifest.coverage or ExportOptions.coverage
     samples = read_list(labels, replace(ListOptions.take(options), classes=manifest.classes))
     check_enough(len(samples), coverage)
     check = partial(check_destination, out, None if overwrite else manifest.provenance)
@@ -93,29 +95,27 @@ def adapt(
     source.verify()
     with Predictor(bundle, **options) as model:
         used: list[Sample] = []
-        features = model.embed(_pictures(model, samples, faces, used), prepared=True)
+        poor: dict[int, Array] = {}
+        features = model.embed(_pictures(model, samples, faces, used, poor), prepared=True)
+        check_enough(len(used), coverage, no_face=len(samples) - len(used))
+        found = results_of(model, np.vstack([features, model.embed(poor.values(), prepared=True)]))
+        arrays, distribution = model.backend.arrays, source.distribution()
         manifest = model.manifest  # With `bits`, if they were given.
-        found, arrays = model.predict_features(features), model.backend.arrays
-    check_enough(len(used), coverage, no_face=len(samples) - len(used))
-    trial = _Trial(manifest, found, used, np.array([fold_of[each] for each in used]), coverage)
-    walked = [each.value if each.walk_value is None else each.walk_value for each in found]
-    own = manifest.units.place(np.array(walked)), features[:, : manifest.features]
-    fitter = Fitter(
-        *own,
-        trial.places,
-        arrays["references"],
-        arrays["ranks"],
-        manifest.method.ranks,
-        manifest.correction,
-    )
-    adapted, result = trial.best(fitter)
+    rows = np.array([fold_of[each] for each in used]), np.array(list(poor), int)
+    correction, fitted, result = _Trial(
+        manifest, arrays, found, used, *rows, coverage, distribution
+    ).best()
     if result.written:
-        note = {"list": Path(labels).name, **asdict(result)}
-        provenance = manifest.provenance | {"adapted": note}
+        provenance = manifest.provenance | {
+            "adapted": {"list": Path(labels).name, **asdict(result)}
+        }
         with locked(out), atomic_folder(out) as folder:
-            for name in manifest.checksums:
-                shutil.copyfile(source.file(name), folder / name)
-            write_manifest(folder, structs.replace(adapted, provenance=provenance))
+            draft = Draft.copy_of(source, folder)
+            draft.change(
+                preprocessing=manifest.preprocessing, correction=correction, provenance=provenance
+            )
+            if fitted:
+                draft.put_distribution(fitted.weights, fitted.calibration)
             check()
     return result
 
@@ -131,9 +131,16 @@ def _check_range(samples: Sequence[Sample], manifest: Manifest) -> None:
 
 
 def _pictures(
-    model: Predictor, samples: Sequence[Sample], faces: bool, used: list[Sample]
+    model: Predictor,
+    samples: Sequence[Sample],
+    faces: bool,
+    used: list[Sample],
+    poor: dict[int, Array],
 ) -> Iterator[Any]:
-    """Each image, or its largest face. `used` gets the sample of each."""
+    """Each image, or its largest face. `used` gets the sample of each, and `poor` some poor
+    copies, under their images' places there.
+    """
+    copied = {samples[row] for row in with_poor_copies(samples)[: MOST_IMAGES // 4]}
     cropper = replace(model.cropper(faces), largest=True)
     found = prefetch(cropper, (sample.path for sample in samples), model.threads)
     for sample, crops in zip(progress(samples, "images"), found, strict=True):
@@ -142,56 +149,69 @@ def _pictures(
         elif isinstance(crops, ImageError):
             raise sample.error(crops)
         else:
+            if sample in copied:
+                poor[len(used)] = degraded(np.asarray(crops[0].pixels))
             used.append(sample)
             yield crops[0].pixels
 
 
+@dataclass
 class _Trial:
     """Compares corrections with the bundle as it is."""
 
-    def __init__(
-        self,
-        manifest: Manifest,
-        found: Sequence[Prediction],
-        samples: Sequence[Sample],
-        folds: Array,
-        coverage: float,
-    ) -> None:
-        self.manifest, self.found, self.folds, self.coverage = manifest, found, folds, coverage
-        self.truth = np.array([sample.label for sample in samples])
-        self.places = manifest.units.place(self.truth)
+    manifest: Manifest
+    arrays: Arrays
+    found: Results
+    """For each sample, and then for the poor copies."""
+    samples: Sequence[Sample]
+    folds: Array
+    copied: Array
+    coverage: float
+    distribution: Distribution | None
 
-    def best(self, fitter: Fitter) -> tuple[Manifest, Adaptation]:
-        manifest, count = self.manifest, len(self.truth)
-        errors = np.array([each.rank for each in self.found]) - self.truth
-        ends = np.array([each.interval for each in self.found]) if manifest.intervals else None
-        before = self._quality(errors, ends)
+    def __post_init__(self) -> None:
+        self.truth = np.array([sample.label for sample in self.samples])
+        self.places, self.own = self.manifest.units.place(self.truth), slice(len(self.truth))
+
+    def best(self) -> tuple[Correction | None, Calibrated | None, Adaptation]:
+        manifest, found, count = self.manifest, self.found, len(self.truth)
+        known = self.arrays["references"], self.arrays["ranks"], manifest.method.ranks
+        fitter = Fitter(
+            found.walk_values[self.own],
+            found.features[self.own],
+            self.places,
+            *known,
+            manifest.correction,
+        )
+        values, correction = found.values, manifest.correction
+        before = self._quality(values, self._old_intervals(values))
         tried = {kind: fitter.cross_validated(kind, self.folds) for kind in KINDS}
         best = min(KINDS, key=lambda each: float(np.abs(self._errors(tried[each])).mean()))
-        gains = np.abs(errors) - np.abs(self._errors(tried[best]))
+        gains = np.abs(self._errors(values)) - np.abs(self._errors(tried[best]))
         kind = best if gains.mean() > _CLEAR_GAIN * gains.std() / math.sqrt(count) else None
-        correction = manifest.correction
         if kind:
-            values, correction = tried[kind], fitter.fit(kind, slice(None))
-        else:
-            values = manifest.units.place(np.array([each.value for each in self.found]))
-        written = bool(kind) or (self._falls_short(before) and not fitter.narrow)
-        intervals: Intervals | None = calibrate(manifest.method, values, self.places, self.coverage)
-        ends = self._ends(values)
+            correction = fitter.fit(kind, slice(None))
+            values = correction.apply(found.walk_values, found.features, manifest.method.ranks)
+            values[self.own] = tried[kind]
+        fitted, after = None, before
         if fitter.narrow:
             low, high = map(manifest.units.rank, manifest.method.round(np.array(fitter.span)))
             log.warning(
-                "The list speaks only for the ranks %s to %s. Others stay as they are, and so do "
-                "the intervals",
+                "The list speaks only for the ranks %s to %s. Others stay as they are, and no "
+                "probabilities or intervals are calibrated on it",
                 *(low, high),
             )
-            intervals, ends = manifest.intervals, self._old_ends(values)
-        after = self._quality(self._errors(values), ends) if written else before
-        changes = {"correction": correction, "intervals": intervals}
-        unfamiliar = sum(bool(each.unfamiliar) for each in self.found)
+            after = self._quality(values, self._old_intervals(values))
+        elif kind or self._falls_short(before) or not self.distribution:
+            rows = evidence(manifest.method, found.tables, found.features, values)
+            seen = Observed(rows, manifest.method.round(values[self.own]), self.places, self.copied)
+            fitted = calibrate(manifest.method, self.arrays, seen, self.coverage, self.folds)
+            after = self._quality(values, fitted.unseen_intervals)
+        unfamiliar = sum(bool(each.unfamiliar) for each in found.predictions[self.own])
         return (
-            structs.replace(manifest, format_version=BUNDLE_FORMAT, **changes),
-            Adaptation(written, kind, before, after, count, unfamiliar),
+            correction,
+            fitted,
+            Adaptation(bool(kind or fitted), kind, before, after, count, unfamiliar),
         )
 
     def _falls_short(self, quality: Quality) -> bool:
@@ -200,26 +220,20 @@ class _Trial:
         return quality.coverage is not None and quality.coverage < least
 
     def _errors(self, values: Array) -> Array:
-        ranks = self.manifest.units.rank(self.manifest.method.round(values))
+        ranks = self.manifest.units.rank(self.manifest.method.round(values[self.own]))
         errors: Array = ranks - self.truth
         return errors
 
-    def _old_ends(self, values: Array) -> Array | None:
-        method, old = self.manifest.method, self.manifest.intervals
-        ends = old.around(values, method.round(values), method) if old else None
-        return self.manifest.units.rank(ends) if old else None
+    def _old_intervals(self, values: Array) -> Array | None:
+        method, older, found = self.manifest.method, self.manifest.intervals, self.found
+        if self.distribution:
+            probabilities = self.distribution.probabilities(found.tables, found.features, values)
+            return self.distribution.interval(probabilities, method.round(values))[self.own]
+        return older.around(values, method.round(values), method)[self.own] if older else None
 
-    def _ends(self, values: Array) -> Array:
-        """Each image's interval, calibrated without its fold."""
-        method, ends = self.manifest.method, np.empty((len(values), 2), np.int64)
-        for fold in np.unique(self.folds):
-            rows = self.folds == fold
-            intervals = calibrate(method, values[~rows], self.places[~rows], self.coverage)
-            ends[rows] = intervals.around(values[rows], method.round(values[rows]), method)
-        in_units: Array = self.manifest.units.rank(ends)
-        return in_units
-
-    def _quality(self, errors: Array, ends: Array | None) -> Quality:
-        covered = None if ends is None else (ends[:, 0] <= self.truth) & (self.truth <= ends[:, 1])
-        share = None if covered is None else 100 * float(covered.mean())
+    def _quality(self, values: Array, intervals: Array | None) -> Quality:
+        errors, share = self._errors(values), None
+        if intervals is not None:
+            low, high = self.manifest.units.rank(intervals).T
+            share = 100 * float(np.mean((low <= self.truth) & (self.truth <= high)))
         return Quality(float(np.abs(errors).mean()), float(errors.mean()), share)

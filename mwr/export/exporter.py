@@ -46,7 +46,12 @@ def export(
         check_destination(out, None if options.overwrite else provenance)
 
     check_destination(out)
-    with locked(out), TemporaryDirectory() as crops, atomic_folder(out) as folder:
+    with (
+        options.limited(),
+        locked(out),
+        TemporaryDirectory() as crops,
+        atomic_folder(out) as folder,
+    ):
         if is_bundle(path):
             from mwr.export.extending import extend
 

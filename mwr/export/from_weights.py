@@ -1,41 +1,80 @@
 """The steps from PyTorch's weights to a bundle, in order."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from mwr.data.degrading import with_poor_copies
 from mwr.data.labels import ListOptions, Sample, check_images, read_list
 from mwr.data.strays import check_strays
+from mwr.data.subsets import spread
 from mwr.errors import BundleError, InputError
-from mwr.export.intervals import add_intervals, check_enough
+from mwr.export.calibration import MOST_IMAGES, Observed, calibrate, check_enough, least_images
+from mwr.export.draft import Draft
+from mwr.export.observing import results_of
 from mwr.export.options import ExportOptions
 from mwr.export.precisions import Outcome, Precisions
 from mwr.export.pytorch_results import pytorch_results
 from mwr.export.source import Source
 from mwr.export.verification import verify
 from mwr.export.writer import Writer
+from mwr.method.distribution import evidence
 from mwr.networks.devices import torch_device
 from mwr.networks.options import Selection
+from mwr.runtime.predictor import Predictor
+
+log = logging.getLogger(__name__)
 
 
 def from_weights(
     source: Source, folder: Path, options: ExportOptions, listing: ListOptions, how: Selection
 ) -> Outcome:
-    device, held = torch_device(options.device), _given(source, options, listing)
+    device, least = torch_device(options.device), least_images(options.coverage)
+    held = _given(source, options, listing) or source.validation
     distinct = {sample.path: sample for each in (*source.references, held) for sample in each}
     check_images(list(distinct.values()), source.config.preprocessing)
-    writer = Writer(source, folder, device, how)
+    writer = Writer(source, folder, device, how, spread(held, MOST_IMAGES))
     draft, expected = writer.write(), pytorch_results(writer)
     try:
         agreements = verify(draft, draft.manifest.variants[0], expected)
     except BundleError as error:
         raise BundleError(f"no bundle was written, since {error}") from error
-    if held:
-        add_intervals(draft, held, options.coverage)
-    precisions = Precisions(draft, expected, source.references, held or source.validation)
+    if len(held) >= least:
+        _add_distribution(draft, writer, options.coverage)
+    else:
+        log.warning(
+            "The bundle has no probabilities and no intervals, which take %d images that the model "
+            "has not seen, and there are %d: give some with --intervals LIST",
+            least,
+            len(held),
+        )
+    precisions = Precisions(draft, expected, writer.source.references, held)
     outcome = precisions.add(options.precision or ("fp32", "fp16"))
     outcome.agreements[:0] = agreements
     return outcome
+
+
+def _add_distribution(draft: Draft, writer: Writer, coverage: float) -> None:
+    held, method = writer.held, draft.manifest.method
+    with Predictor(draft.folder, "cpu") as model:
+        found, arrays = results_of(model, np.hstack(writer.features.held)), model.backend.arrays
+    seen = Observed(
+        evidence(method, found.tables, found.features, found.values),
+        method.round(found.values[: len(held)]),
+        draft.manifest.units.place(np.array([sample.label for sample in held])),
+        np.array(with_poor_copies(held), int),
+    )
+    fitted = calibrate(method, arrays, seen, coverage)
+    draft.put_distribution(fitted.weights, fitted.calibration)
+    log.info(
+        "Calibrated the probabilities and %.0f%% intervals on %d images, from the %s",
+        100 * coverage,
+        len(held),
+        " and the ".join(fitted.calibration.sources),
+    )
 
 
 def _given(source: Source, options: ExportOptions, listing: ListOptions) -> list[Sample]:

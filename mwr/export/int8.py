@@ -1,5 +1,6 @@
 """An FP32 encoder graph in INT8. Its input and output keep their types."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,11 +9,12 @@ from typing import Any
 import onnx
 from onnxruntime import quantization
 
-from mwr.bundle.graph_builder import quietly
+from mwr.bundle.graph_builder import drop_unused_weights, quietly
 from mwr.data.images import Pixels
 from mwr.errors import BundleError
 from mwr.method.arrays import Array
 
+OFFSET = "features_offset"
 _TYPES = quantization.QuantType
 
 
@@ -22,6 +24,27 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
 
     def get_next(self) -> dict[str, Pixels] | None:
         return next(self._feeds, None)
+
+
+def with_plain_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A traced linear layer transposes its weight as it runs, which the quantiser skips."""
+    model = copy.deepcopy(model)
+    graph, weights = model.graph, {each.name: each for each in model.graph.initializer}
+    for at in reversed(range(len(graph.node))):
+        node = graph.node[at]
+        if node.op_type == "Transpose" and node.input[0] in weights:
+            order = node.attribute[0].ints if node.attribute else None
+            turned = onnx.numpy_helper.to_array(weights[node.input[0]]).transpose(order)
+            graph.initializer.append(onnx.numpy_helper.from_array(turned, node.output[0]))
+            del graph.node[at]
+    drop_unused_weights(graph)
+    return model
+
+
+def quantised_layers(model: onnx.ModelProto, narrow: onnx.ModelProto) -> list[str]:
+    """The matrix products of a transformer that its INT8 form for a CPU has replaced."""
+    kept = {node.name for node in narrow.graph.node if node.op_type == "MatMul"}
+    return [n.name for n in model.graph.node if n.op_type == "MatMul" and n.name not in kept]
 
 
 def to_int8(
@@ -79,6 +102,6 @@ def add_offset(model: onnx.ModelProto, offset: Array) -> None:
     """Rounding shifts every image's features in the same way. This shifts them back."""
     last = next(node for node in model.graph.node if "features" in node.output)
     last.output[0] = "shifted_features"
-    model.graph.initializer.append(onnx.numpy_helper.from_array(offset, "features_offset"))
-    add = onnx.helper.make_node("Add", [last.output[0], "features_offset"], ["features"], "offset")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(offset, OFFSET))
+    add = onnx.helper.make_node("Add", [last.output[0], OFFSET], ["features"], "offset")
     model.graph.node.append(add)

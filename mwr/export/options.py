@@ -7,11 +7,12 @@ from mwr.bundle.subject import Subject
 from mwr.data.depth import BitsOption
 from mwr.faces.options import DetectorOption
 from mwr.files import PathLike
+from mwr.networks.options import ThreadsOption
 from mwr.options import DeviceOption, option
 
 
 @dataclass(frozen=True)
-class ExportOptions(DeviceOption, BitsOption, DetectorOption, Subject):
+class ExportOptions(DeviceOption, BitsOption, DetectorOption, ThreadsOption, Subject):
     """What goes into a bundle."""
 
     local: PathLike | None = option(None, "The authors' file of local regressors.", "CHECKPOINT")
@@ -26,7 +27,9 @@ class ExportOptions(DeviceOption, BitsOption, DetectorOption, Subject):
     precision: tuple[str, ...] = option(
         (), "Repeat it for several. Default: fp32 and fp16.", choices=PRECISIONS, each=str
     )
-    intervals: PathLike | None = option(None, "Unseen images to calibrate intervals on.", "LIST")
+    intervals: PathLike | None = option(
+        None, "Unseen images to calibrate on. Default: a run's validation images.", "LIST"
+    )
     coverage: float = option(0.9, "The share of true ranks that the intervals should hold.")
     reference_names: bool = option(False, "Keep the references' file names, not only digests.")
     overwrite: bool = option(False, "Also replace the bundle of another model.")

@@ -14,11 +14,12 @@ from mwr.bundle.reader import Bundle
 from mwr.data.labels import Sample, prepared
 from mwr.data.subsets import spread
 from mwr.errors import MWRError
-from mwr.export.draft import Draft, write_variant
+from mwr.export.draft import Draft
 from mwr.export.fp16 import to_fp16, to_fp32
-from mwr.export.int8 import add_offset, to_int8
+from mwr.export.int8 import add_offset, to_int8, with_plain_weights
 from mwr.export.judging import Judge
 from mwr.export.sensitivity import harmless_layers
+from mwr.export.variant_files import write_variant
 from mwr.export.verification import IMAGES, Expected, verify
 from mwr.method.arrays import Arrays
 from mwr.onnx_runtime import cpu_session
@@ -100,6 +101,7 @@ class Precisions:
         samples = spread(self.calibration[index], CALIBRATION_IMAGES)
         images = prepared(samples, self.draft.manifest.preprocessing)
         images = np.random.default_rng(0).permutation(images)
+        model = with_plain_weights(model)
         if index not in self._layers:
             self._layers[index] = harmless_layers(model, images[:_FOR_LAYERS])
         narrow = to_int8(model, self._layers[index], form.partition("-")[2], images)

@@ -13,7 +13,7 @@ from mwr.export.verification import IMAGES, Expected, table_rows
 from mwr.export.writer import Writer
 from mwr.method.regressors import ALL
 from mwr.method.walk import walk
-from mwr.networks.pairs import nearest_mean, pair_features
+from mwr.networks.pairs import nearest_mean
 from mwr.progress import progress
 
 
@@ -21,8 +21,7 @@ from mwr.progress import progress
 def pytorch_results(writer: Writer) -> Expected:
     method, model, references = writer.method, writer.source.model, writer.source.references[0]
     images = prepared(spread(references, IMAGES), writer.preprocessing)
-    known = [torch.from_numpy(features) for features in writer.features]
-    pairs = [pair_features(*each) for each in zip(method.regressors, known, strict=True)]
+    known, pairs = torch.from_numpy(writer.features.references[0]), writer.pairs.ends
 
     @cache
     def features(encoder: int, row: int) -> Tensor:
@@ -30,13 +29,13 @@ def pytorch_results(writer: Writer) -> Expected:
         return found
 
     def estimate(row: int, index: int, window: int | slice = ALL) -> Any:
-        lower, upper = (side[window] for side in pairs[index])
+        lower, upper = (side[window].cpu() for side in pairs[index])
         own = features(model.encoder_of(index), row).expand_as(lower)
         return method.estimate(index, model.heads[index](lower, upper, own).numpy(), window)
 
     ranks, found = torch.tensor([sample.rank for sample in references]), []
     for row in progress(range(len(images)), "ranks in PyTorch"):
-        start = nearest_mean(features(0, row), known[0], ranks, method.neighbours)
+        start = nearest_mean(features(0, row), known, ranks, method.neighbours)
         found.append(walk(method, start, partial(estimate, row)).ranks[-1])
     rows = table_rows(len(images))
     tables = {n: np.array([estimate(row, n) for row in rows]) for n in range(len(pairs))}

@@ -16,12 +16,21 @@ from mwr.data.subsets import stratified_sample
 from mwr.errors import CheckpointError, InputError
 from mwr.export.crops import Aligner
 from mwr.export.options import ExportOptions
-from mwr.files import checksum
+from mwr.files import checksum, digest
 from mwr.method.task import Task
 from mwr.method.windows import Span
 from mwr.networks.authors import authors_task, read_checkpoints
+from mwr.networks.backbones import MODULE
 from mwr.networks.modules import ModelConfig, Regressors
-from mwr.train.run_folder import TRAIN_LIST, VALIDATION_LIST, WEIGHTS, Run, load_model, read_run
+from mwr.train.run_folder import (
+    FEATURES,
+    TRAIN_LIST,
+    VALIDATION_LIST,
+    WEIGHTS,
+    Run,
+    load_model,
+    read_run,
+)
 
 log = logging.getLogger(__name__)
 Prepare = Callable[[list[Sample]], list[Sample]]
@@ -37,11 +46,19 @@ class Source:
     windows: list[list[Span]]
     """For each regressor, the window of each of its estimates."""
     validation: list[Sample]
-    """Images like the references that the model was not trained on. There may be none."""
+    """Images that the model was not trained on. There may be none."""
     provenance: dict[str, Any]
     prepare: Prepare
     """Aligns the faces of another list, for a model of faces."""
     about: Subject
+    like_references: bool
+    """Whether the validation images come from the references' own list."""
+    stored: Path | None
+    """The folder of a frozen run's features."""
+
+    def global_only(self) -> "Source":
+        model = Regressors(self.model.encoders[:1], self.model.heads[:1]).eval()
+        return replace(self, model=model, references=self.references[:1], windows=self.windows[:1])
 
 
 def read_source(
@@ -53,6 +70,7 @@ def read_source(
     local, groups, references = asked.local, asked.groups, asked.references
     validation: list[Sample] = []
     own: Prepare | None = None
+    stored = None
     provenance: dict[str, Any] = {}
     if path.is_dir():
         if local or groups:
@@ -61,7 +79,9 @@ def read_source(
         config, task = run.config, run.task
         options = replace(options, classes=task.classes)
         samples = read_list(references, options) if references else read_written(path / TRAIN_LIST)
-        model, validation = load_model(path, run, module), [] if references else _validation(path)
+        model, validation = load_model(path, run, module), _validation(path)
+        if run.frozen and config.architecture.backbone != MODULE:
+            stored = path / FEATURES
         own = None if references else list
         aligner = Aligner(crops, config.preprocessing.with_bits(asked.bits), asked.detector)
         aligner.always = run.settings.faces
@@ -98,12 +118,16 @@ def read_source(
     samples = others = usable(own or prepare, samples)
     if asked.local_references:
         others = usable(prepare, read_list(asked.local_references, options))
-    chosen, windows = [samples], [task.windows(0, (sample.rank for sample in samples))]
-    ranks = {sample.rank for sample in others}
+    chosen, ranks = [samples], [{sample.rank for sample in each} for each in (samples, others)]
     for index in range(1, config.heads):
-        low, high = task.reach(index, ranks)
+        low, high = task.reach(index, ranks[1])
         chosen.append([sample for sample in others if low <= sample.rank <= high])
-        windows.append(task.windows(index, ranks))
+    if model.means:  # Such heads know the windows that they were fitted on.
+        ranks = [set(model.means.ranks.tolist())] * 2
+    windows = [task.windows(index, ranks[bool(index)]) for index in range(config.heads)]
+    if references and validation:
+        known = {digest(sample.path) for sample in (*samples, *others)}
+        validation = [sample for sample in validation if digest(sample.path) not in known]
     provenance |= {
         "checkpoints": {file.name: checksum(file) for file in files},
         "references": Path(references or TRAIN_LIST).name,
@@ -114,7 +138,19 @@ def read_source(
     # A file's name can name a patient.
     shown = cache(lambda sample: replace(sample, name=sample.origin[not asked.reference_names]))
     chosen = [list(map(shown, each)) for each in chosen]
-    return Source(config, model, task, chosen, windows, validation, provenance, prepare, about)
+    return Source(
+        config,
+        model,
+        task,
+        chosen,
+        windows,
+        validation,
+        provenance,
+        prepare,
+        about,
+        not references,
+        stored,
+    )
 
 
 def _subject_of(run: Run, samples: list[Sample], aligner: Aligner) -> str:
@@ -131,7 +167,9 @@ def _validation(run: Path) -> list[Sample]:
     try:
         return read_list(run / VALIDATION_LIST)
     except InputError:
-        log.warning("The run's validation images are gone, so the references set the familiarity")
+        log.warning(
+            "The run's validation images are gone, so nothing is calibrated or judged on them"
+        )
         return []
 
 

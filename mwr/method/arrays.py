@@ -15,5 +15,5 @@ _PRODUCT_SIZE = 1 << 18
 def product(rows: Array, matrix: Array) -> Array:
     step = max(1, _PRODUCT_SIZE // matrix.size)
     if len(rows) <= step:
-        return np.asarray(rows @ matrix)
+        return np.asarray(rows.dot(matrix))
     return np.concatenate([rows[at : at + step] @ matrix for at in range(0, len(rows), step)])

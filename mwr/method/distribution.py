@@ -21,19 +21,19 @@ def evidence(method: Method, table: Array, features: Array, value: Array) -> Arr
     on the scale counted from the least rank's, and 1.
     """
     (middle, half), scale, windows = method.shapes[GLOBAL], method.scale, table.shape[1]
-    rows = np.ones((len(table), windows + features.shape[1] + 2), np.float32)
+    rows = np.empty((len(table), windows + features.shape[1] + 2), np.float32)
     rho = (scale.positions(table) - middle) / half
     rows[:, :windows] = np.arctanh(np.minimum(np.maximum(rho, -SUREST), SUREST))
-    rows[:, windows:-2] = features
+    rows[:, windows:-2], rows[:, -1] = features, 1
     rows[:, -2] = scale.positions(value) - scale.position(method.ranks[0])
     return rows
 
 
 def from_log_odds(log_odds: Array) -> Array:
     """Each rank's probability. Sorting keeps the chance of "or more" from rising with the rank."""
-    below = np.ones((len(log_odds), log_odds.shape[1] + 2))
-    below[:, 0] = -1
-    np.tanh(np.sort(log_odds * -0.5), out=below[:, 1:-1], dtype=float)
+    below, halves = np.empty((len(log_odds), log_odds.shape[1] + 2)), log_odds.astype(float) / -2
+    halves.sort()
+    below[:, 0], below[:, 1:-1], below[:, -1] = -1, np.tanh(halves), 1
     probabilities: Array = (below[:, 1:] - below[:, :-1]) / 2
     return probabilities
 
@@ -54,8 +54,9 @@ class Distribution:
 
     def interval(self, probabilities: Array, rank: Array) -> Array:
         """The least and the greatest plausible rank of each image. They hold its `rank`."""
-        up_to, steps = probabilities[:, :-1].cumsum(axis=1), self.method.steps
+        up_to, steps = np.add.accumulate(probabilities, 1), self.method.steps
+        up_to[:, -1] = 1
         ends = np.empty((len(rank), 2), np.int64)
-        np.minimum(steps.take(np.add.reduce(up_to <= self.tail, axis=1)), rank, out=ends[:, 0])
-        np.maximum(steps.take(np.add.reduce(up_to < 1 - self.tail, axis=1)), rank, out=ends[:, 1])
+        np.minimum(steps.take((up_to > self.tail).argmax(1)), rank, out=ends[:, 0])
+        np.maximum(steps.take((up_to >= 1 - self.tail).argmax(1)), rank, out=ends[:, 1])
         return ends

@@ -29,7 +29,10 @@ class Window(Struct, frozen=True, forbid_unknown_fields=True):
     upper: int
     lower_reference: Reference
     upper_reference: Reference
-    gamma: float
+    gamma: float | None
+    """None where the head compares with the two ranks' mean features. The references are then
+    those that lie nearest to these.
+    """
 
 
 class Regressor(Struct, frozen=True, forbid_unknown_fields=True):

@@ -17,7 +17,8 @@ from mwr.errors import CheckpointError, InputError, first_line
 from mwr.method.groups import format_groups, parse_groups
 from mwr.method.task import Task
 from mwr.method.windows import Scale, check_range
-from mwr.networks.modules import AUTHORS_VGG, Architecture, ModelConfig, Regressors
+from mwr.networks.backbones import AUTHORS_VGG, Architecture
+from mwr.networks.modules import ModelConfig, Regressors
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,8 @@ from mwr.bundle.graph_builder import weights_of
 from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle
 from mwr.errors import BundleError
-from mwr.networks.modules import MODULE, ONNX, Architecture, Encoder, Head, ModelConfig
+from mwr.networks.backbones import MODULE, ONNX, Architecture
+from mwr.networks.modules import Encoder, Head, ModelConfig
 
 _RIDGE = 1e-3
 

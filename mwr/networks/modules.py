@@ -1,109 +1,19 @@
 """The rho-regressors: encoders and the heads on top of them."""
 
-import copy
-from collections import OrderedDict
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from msgspec import Struct, field
+from msgspec import Struct
 from torch import Tensor, nn
 
 from mwr.data.labels import Sample
 from mwr.data.preprocessing import Preprocessing
-from mwr.errors import CheckpointError, InputError, first_line, require
+from mwr.errors import InputError, first_line
 from mwr.method.arrays import Arrays
+from mwr.networks.backbones import Architecture, UsersBackbone, make_backbone
 from mwr.networks.loading import batches
-
-AUTHORS_VGG = "authors-vgg16"
-MINI = "mini"
-MODULE, ONNX = "module", "onnx"
-"""What stands for the backbone where the user brings an `nn.Module`, or an ONNX file."""
-_MINI_BLOCKS = ((16,), (32,), (48, 48), (64, 64))
-
-
-class Architecture(Struct, frozen=True, forbid_unknown_fields=True):
-    backbone: str
-    features: int
-    """The width of a linear layer after the backbone, or 0 for none."""
-    hidden: int
-    blocks: tuple[tuple[int, ...], ...] = field(default=(), name="stages")
-    """The channels of each convolution, in each block of the authors' VGG."""
-
-
-def _vgg(blocks: Sequence[Sequence[int]]) -> nn.Module:
-    """A VGG with batch norm, under the names that the authors' checkpoints use."""
-    layers: OrderedDict[str, nn.Module] = OrderedDict()
-    channels = 3
-    for s, widths in enumerate(blocks, 1):
-        block = layers[f"stage{s}"] = nn.Sequential()
-        for u, width in enumerate(widths, 1):
-            conv = nn.Conv2d(channels, width, 3, padding=1, bias=False)
-            unit = OrderedDict(conv=conv, bn=nn.BatchNorm2d(width), relu=nn.ReLU(inplace=True))
-            block.add_module(f"unit{u}", nn.Sequential(unit))
-            channels = width
-        block.add_module("pool", nn.MaxPool2d(2))
-    layers.update(mean=nn.AdaptiveAvgPool2d(1), flat=nn.Flatten())
-    return nn.Sequential(layers)
-
-
-def backbone_defaults(name: str) -> dict[str, Any]:
-    """A backbone's own preprocessing and licence, in timm's terms."""
-    if name == MINI:
-        plain = {"mean": (0.5,) * 3, "std": (0.25,) * 3, "interpolation": "bilinear"}
-        return {"input_size": (3, 64, 64), "crop_pct": 0.9, **plain}
-    if name in (MODULE, ONNX):
-        imagenet = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-        return backbone_defaults(MINI) | imagenet | {"input_size": (3, 224, 224)}
-    timm = require("timm", "train")
-    if not timm.is_model(name):
-        raise InputError(f"'{name}' is not a timm model or '{MINI}'; see timm.list_models()")
-    try:
-        return dict(timm.get_pretrained_cfg(name).to_dict())
-    except RuntimeError as error:
-        raise InputError(f"backbone '{name}': {first_line(error)}") from error
-
-
-def make_backbone(architecture: Architecture, size: int, weights: str = "random") -> nn.Module:
-    """`weights` is `random`, `pretrained` or a file."""
-    name = architecture.backbone
-    if weights not in ("random", "pretrained") and not Path(weights).is_file():
-        raise CheckpointError(f"the weights file {weights} does not exist")
-    if name in (AUTHORS_VGG, MINI):
-        if weights not in ("random", "pretrained"):
-            raise InputError(f"'{name}' takes no weights file; start from a run with --init")
-        return _vgg(architecture.blocks or _MINI_BLOCKS)
-    options: dict[str, Any] = {"num_classes": 0, "pretrained": weights != "random"}
-    if backbone_defaults(name).get("fixed_input_size"):
-        options["img_size"] = size
-    if weights not in ("random", "pretrained"):
-        options["pretrained_cfg_overlay"] = {"file": weights}
-    try:
-        backbone: nn.Module = require("timm", "train").create_model(name, **options)
-    except Exception as error:
-        raise CheckpointError(
-            f"the {weights} weights of {name} cannot be loaded ({first_line(error)}): "
-            "give --weights FILE with weights for this backbone, or --weights random"
-        ) from error
-    if name.startswith("vgg"):
-        backbone.pre_logits = nn.Identity()  # The paper's feature is the last pooling layer's.
-    return backbone
-
-
-class UsersBackbone(nn.Module):
-    """A copy of the user's module. It gets plain NCHW memory, which `Tensor.view` needs."""
-
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__()
-        self.module = copy.deepcopy(module).cpu()
-
-    def forward(self, images: Tensor) -> Tensor:
-        found = self.module(images.contiguous())
-        if not isinstance(found, Tensor) or found.ndim < 2 or set(found.shape[2:]) - {1}:
-            what = tuple(found.shape) if isinstance(found, Tensor) else f"a {type(found).__name__}"
-            raise InputError(f"the encoder must return a tensor of shape (N, F), not {what}")
-        return found.flatten(1)
 
 
 class Encoder(nn.Module):
@@ -129,29 +39,31 @@ class Encoder(nn.Module):
                 f"the backbone cannot take --size {size}: {first_line(error)}"
             ) from error
         self.neck = nn.Linear(width, features) if features else nn.Identity()
-        self.width: int = features or width
+        self.trunk_width, self.width = int(width), int(features or width)
 
     def normalise(self, images: Tensor) -> Tensor:
         # The cast comes first because TensorRT cannot transpose uint8.
         return (images.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) * self.gain
 
-    def embed(self, normalised: Tensor) -> Tensor:
-        features: Tensor = self.neck(self.backbone(normalised))
+    def trunk(self, images: Tensor) -> Tensor:
+        """The backbone's output, from which `top` makes the features."""
+        outputs: Tensor = self.backbone(self.normalise(images))
+        return outputs
+
+    def top(self, outputs: Tensor) -> Tensor:
+        features: Tensor = self.neck(outputs)
         return features
+
+    def embed(self, normalised: Tensor) -> Tensor:
+        return self.top(self.backbone(normalised))
 
     def forward(self, images: Tensor) -> Tensor:
         return self.embed(self.normalise(images))
 
-    def batches(
-        self, samples: Sequence[Sample], preprocessing: Preprocessing, size: int, *more: Any
-    ) -> Iterable[Tensor]:
-        """What `forward` takes for those samples. `more` goes to `loading.batches`."""
-        return batches(samples, preprocessing, size, self.mean.device, *more)
-
 
 @torch.no_grad()
 def encode(encoder: Encoder, samples: Sequence[Sample], preprocessing: Preprocessing) -> Tensor:
-    loaded = encoder.batches(samples, preprocessing, 32)
+    loaded = batches(samples, preprocessing, 32, encoder.mean.device)
     return torch.cat([encoder(images).float() for images in loaded])
 
 
@@ -183,9 +95,26 @@ class Head(nn.Module):
             own |= {name: layer.weight.T, f"{name}_bias": layer.bias}
         return {name: each.detach().cpu().numpy() for name, each in own.items()}
 
+    def logit(self, first_layer: Tensor) -> Tensor:
+        """Rho before its tanh."""
+        logit: Tensor = self.last(self.dropout(self.second(first_layer.relu()).relu())).squeeze(-1)
+        return logit
+
     def finish(self, first_layer: Tensor) -> Tensor:
-        hidden = self.second(first_layer.relu()).relu()
-        return torch.tanh(self.last(self.dropout(hidden))).squeeze(-1)
+        return self.logit(first_layer).tanh()
+
+
+@dataclass(frozen=True)
+class RankMeans:
+    """What heads that were fitted on every window compare an image with."""
+
+    ranks: Tensor
+    """Those that had images, in rising order."""
+    features: list[Tensor]
+    """For each encoder, the mean features of each of those ranks."""
+
+    def at(self, encoder: int, ranks: Sequence[int]) -> Tensor:
+        return self.features[encoder][torch.searchsorted(self.ranks, self.ranks.new_tensor(ranks))]
 
 
 class Regressors(nn.Module):
@@ -195,6 +124,7 @@ class Regressors(nn.Module):
         super().__init__()
         self.encoders: Any = nn.ModuleList(encoders)
         self.heads: Any = nn.ModuleList(heads)
+        self.means: RankMeans | None = None
 
     def encoder_of(self, regressor: int) -> int:
         return regressor if len(self.encoders) > 1 else 0

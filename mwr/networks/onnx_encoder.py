@@ -1,6 +1,5 @@
 """An encoder that is an ONNX graph. It is frozen, so training runs it once on each image."""
 
-from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mwr.bundle.graph_builder import BATCH, GraphBuilder, tensor
-from mwr.data.labels import Sample
-from mwr.data.preprocessing import Preprocessing
 from mwr.errors import CheckpointError, first_line
-from mwr.networks.loading import batches
 from mwr.onnx_runtime import cpu_session
 from mwr.runtime.backends.onnxruntime.cpu import encode
 
@@ -30,46 +26,32 @@ class OnnxEncoder(nn.Module):
 
     def __init__(self, graph: onnx.ModelProto, features: int) -> None:
         super().__init__()
-        self.graph, self._known = graph, dict[Path, Tensor]()
+        self.graph = graph
         self._size, width = shape_of(graph.graph.input[0])[1], shape_of(graph.graph.output[0])[1]
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("gain", torch.ones(1))
         self.neck = nn.Linear(width, features) if features else nn.Identity()
-        self.width: int = features or width
+        self.trunk_width, self.width = width, features or width
 
     @cached_property
     def _session(self) -> Any:
         return cpu_session(self.graph.SerializeToString())
 
-    def _run(self, images: Tensor) -> Tensor:
-        return torch.from_numpy(encode(self._session, images.cpu().numpy()))
+    def trunk(self, images: Tensor) -> Tensor:
+        return torch.from_numpy(encode(self._session, images.cpu().numpy())).to(self.mean.device)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        """From images, or from what `batches` gives for them."""
-        raw = self._run(inputs).to(self.mean.device) if inputs.ndim == 4 else inputs
-        features: Tensor = self.neck((raw - self.mean) * self.gain)
+    def top(self, outputs: Tensor) -> Tensor:
+        features: Tensor = self.neck((outputs - self.mean) * self.gain)
         return features
 
-    def outputs(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> Tensor:
-        """The graph's own output for each sample. It keeps them."""
-        if new := list({s.path: s for s in samples if s.path not in self._known}.values()):
-            loaded = batches(new, preprocessing, 32, torch.device("cpu"))
-            rows = torch.cat([self._run(images) for images in loaded])
-            self._known.update(zip((sample.path for sample in new), rows, strict=True))
-        return torch.stack([self._known[sample.path] for sample in samples])
+    def forward(self, images: Tensor) -> Tensor:
+        return self.top(self.trunk(images))
 
-    def batches(
-        self, samples: Sequence[Sample], preprocessing: Preprocessing, size: int, *_: object
-    ) -> Iterable[Tensor]:
-        """As `Encoder.batches`, with the graph's outputs in place of images."""
-        return torch.split(self.outputs(samples, preprocessing).to(self.mean.device), size)
-
-    def standardise(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> None:
+    def standardise(self, outputs: Tensor) -> None:
         """Another network's outputs can have any offset and scale."""
-        outputs = self.outputs(samples, preprocessing)
         spread = (outputs - outputs.mean(0)).square().mean().sqrt()
         if not 0 < spread < torch.inf:
-            raise CheckpointError("the encoder gives NaN, or the same features for every image")
+            raise CheckpointError("the encoder gives the same features for every image")
         self.mean.copy_(outputs.mean(0))
         self.gain.fill_(1 / float(spread))
 

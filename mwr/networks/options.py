@@ -1,8 +1,12 @@
 """What training and export can be told of the networks. Reading it needs no PyTorch."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from mwr.machine import at_most_cores
 from mwr.options import Options, option
 
 
@@ -24,3 +28,17 @@ class Selection(Options):
     candidates: int = option(256, "Of a window with more pairs, this many are tried.", least=1)
     scorers: int = option(1024, "The most images that then score a pair.", least=1)
     seed: int = option(0, "Of those draws, and of --max-references.", least=0)
+
+
+@dataclass(frozen=True)
+class ThreadsOption(Options):
+    threads: int | None = option(None, "The most CPU threads. Default: one for each core.", least=1)
+
+    @contextmanager
+    def limited(self) -> Iterator[None]:
+        """`torch_device` lowers PyTorch's own count, which the caller gets back afterwards."""
+        torch = sys.modules.get("torch")
+        with at_most_cores(self.threads), ExitStack() as stack:
+            if torch:
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+            yield

@@ -10,7 +10,7 @@ import onnxscript.optimizer
 import torch
 from torch import Tensor, nn
 
-from mwr.bundle.graph_builder import BATCH, IR_VERSION, OPSET, quietly
+from mwr.bundle.graph_builder import BATCH, IR_VERSION, OPSET, drop_unused_weights, quietly
 from mwr.errors import BundleError, first_line
 from mwr.networks.modules import Encoder
 from mwr.networks.onnx_encoder import OnnxEncoder
@@ -49,6 +49,7 @@ class EncoderTracer:
             raise BundleError(f"PyTorch cannot write this backbone as ONNX: {cause}") from error
         assert program is not None
         self._traced: onnx.ModelProto = program.model_proto
+        self._size = size
 
     def graph(self, encoder: Encoder) -> onnx.ModelProto:
         model, state = copy.deepcopy(self._traced), _Contiguous(encoder).state_dict()
@@ -74,23 +75,23 @@ class EncoderTracer:
         model.ir_version = IR_VERSION
         return model
 
+    @torch.no_grad()
+    def checked_graph(self, encoder: Encoder) -> onnx.ModelProto:
+        """For a module that export will not have at hand, and so cannot check."""
+        graph, images = self.graph(encoder), torch.from_numpy(synthetic_images(3, self._size))
+        found, expected = OnnxEncoder(graph, 0)(images), copy.deepcopy(encoder).cpu().eval()(images)
+        if not (found - expected).norm() <= 1e-3 * expected.norm():
+            raise BundleError(
+                "as ONNX, the encoder gives other features than in PyTorch: in eval mode it must "
+                "draw no random numbers, keep no state, and treat each image of a batch alone"
+            )
+        return graph
+
 
 def encoder_graphs(encoders: Sequence[Any], size: int) -> Iterator[onnx.ModelProto]:
     if isinstance(encoders[0], OnnxEncoder):
         return (encoder.as_onnx() for encoder in encoders)
     return map(EncoderTracer(encoders[0], size).graph, encoders)
-
-
-@torch.no_grad()
-def check_graph(graph: onnx.ModelProto, encoder: Encoder, size: int) -> None:
-    """For a module that export will not have at hand, and so cannot check."""
-    images = torch.from_numpy(synthetic_images(3, size))
-    found, expected = OnnxEncoder(graph, 0)(images), copy.deepcopy(encoder).cpu().eval()(images)
-    if not (found - expected).norm() <= 1e-3 * expected.norm():
-        raise BundleError(
-            "as ONNX, the encoder gives other features than in PyTorch: in eval mode it must "
-            "draw no random numbers, keep no state, and treat each image of a batch alone"
-        )
 
 
 def _tidy(model: onnx.ModelProto) -> None:
@@ -121,10 +122,3 @@ def _tidy(model: onnx.ModelProto) -> None:
             node.op_type = "GlobalAveragePool"
             del node.input[1:], node.attribute[:]
     drop_unused_weights(graph)
-
-
-def drop_unused_weights(graph: onnx.GraphProto) -> None:
-    used = {name for node in graph.node for name in node.input}
-    for at in reversed(range(len(graph.initializer))):
-        if graph.initializer[at].name not in used:
-            del graph.initializer[at]

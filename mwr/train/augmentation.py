@@ -1,11 +1,12 @@
 """Random changes to a training image that leave its rank as it was."""
 
 import io
+import zlib
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from PIL import Image, ImageEnhance, ImageFilter
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from mwr.data.images import Pixels
 from mwr.data.preprocessing import Preprocessing
@@ -15,17 +16,27 @@ def augment(
     preprocessing: Preprocessing, kind: str, seed: Sequence[int], image: Image.Image, index: int
 ) -> Pixels:
     rng = np.random.default_rng([*seed, index])
+    image = _changed(preprocessing, kind, image, rng)
+    return np.array(ImageOps.mirror(image) if kind != "none" and rng.random() < 0.5 else image)
+
+
+def fixed_copy(
+    preprocessing: Preprocessing, kind: str, copy: int, image: Image.Image, _: int
+) -> Pixels:
+    """An image's first copy is mirrored, its second is not, and so on. Each is always the same."""
+    rng = np.random.default_rng([zlib.crc32(image.tobytes()), copy])
+    image = _changed(preprocessing, kind, image, rng)
+    return np.array(image if copy % 2 else ImageOps.mirror(image))
+
+
+def _changed(
+    preprocessing: Preprocessing, kind: str, image: Image.Image, rng: np.random.Generator
+) -> Image.Image:
     if kind in ("photo", "scan"):
         image = _as_another_photo(image, preprocessing, rng)
-        if kind == "scan" and rng.random() < 0.5:
-            image = _as_a_scan(image, rng)
-    elif kind == "paper":
-        image = preprocessing.crop(image, preprocessing.box(image, rng.random(), rng.random()))
-    else:
-        image = preprocessing.crop(image, preprocessing.box(image))
-    if kind != "none" and rng.random() < 0.5:
-        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-    return np.array(image)
+        return _as_a_scan(image, rng) if kind == "scan" and rng.random() < 0.5 else image
+    slide = rng.random(2) if kind == "paper" else ()
+    return preprocessing.crop(image, preprocessing.box(image, *slide))
 
 
 def _as_another_photo(

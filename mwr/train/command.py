@@ -34,6 +34,8 @@ def train(
     given = {name: value for name, value in keywords.items() if value is not None}
     if given.get("init") and is_bundle(locate(given["init"])) and options.recipe == "default":
         given = {"lr": _FINE_TUNING_LR} | given
+    if given.get("frozen") and encoder is None:
+        given = {"backbone": "clip"} | given
     if encoder is not None and given.keys() & {"backbone", "weights"}:
         raise InputError("--encoder takes the backbone's place: leave out --backbone and --weights")
     if options.validation_list and given.get("split_by"):
@@ -51,4 +53,5 @@ def train(
         raise InputError(f"the encoder is an nn.Module or an ONNX file, not {type(own).__name__}")
     from mwr.train.planning import run_training
 
-    return run_training(lists, Path(out), settings, listing, options, own)
+    with options.limited():
+        return run_training(lists, Path(out), settings, listing, options, own)

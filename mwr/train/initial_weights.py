@@ -8,6 +8,7 @@ from typing import Any
 
 import onnx
 import torch
+from msgspec import structs
 from torch import nn
 
 from mwr.bundle.installed import locate
@@ -17,6 +18,14 @@ from mwr.data.labels import Sample, prepared
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import InputError
 from mwr.files import checksum
+from mwr.networks.backbones import (
+    MODULE,
+    ONNX,
+    SHORT_NAMES,
+    Architecture,
+    backbone_defaults,
+    patch_size,
+)
 from mwr.networks.foreign_onnx import ForeignOnnx
 from mwr.networks.from_bundle import (
     architecture_of,
@@ -25,14 +34,7 @@ from mwr.networks.from_bundle import (
     restore_heads,
     unfold_norms,
 )
-from mwr.networks.modules import (
-    MODULE,
-    ONNX,
-    Architecture,
-    ModelConfig,
-    Regressors,
-    backbone_defaults,
-)
+from mwr.networks.modules import ModelConfig, Regressors
 from mwr.networks.onnx_encoder import OnnxEncoder, read_graph
 from mwr.train.run_folder import load_model, read_run
 from mwr.train.settings import Settings
@@ -68,7 +70,7 @@ class InitialWeights:
             )
             model = config.around([OnnxEncoder(graph, settings.features)], settings.dropout)
         if earlier:
-            if self.from_bundle and graph is None:
+            if self.from_bundle and graph is None and not settings.frozen:
                 some = samples[:: -(-len(samples) // _IMAGES_FOR_NORMS)]
                 images = prepared(some, config.preprocessing)
                 for encoder in earlier.encoders:
@@ -78,7 +80,10 @@ class InitialWeights:
 
 
 def _copy(earlier: Regressors, model: Regressors) -> None:
-    for ours, theirs in ((model.encoders, earlier.encoders), (model.heads, earlier.heads)):
+    same_heads = model.heads[0].last.in_features == earlier.heads[0].last.in_features
+    for ours, theirs in ((model.encoders, earlier.encoders), (model.heads, earlier.heads))[
+        : 1 + same_heads
+    ]:
         for index, part in enumerate(ours):
             try:
                 part.load_state_dict(theirs[index if len(theirs) == len(ours) else 0].state_dict())
@@ -101,8 +106,8 @@ def find_initial_weights(settings: Settings, encoder: nn.Module | Path | None) -
         size = start.defaults["input_size"][-1]
         if start.defaults["fixed_input_size"] and settings.size not in (None, size):
             raise InputError(f"this ONNX encoder takes {size} pixels: leave out --size")
-        if settings.encoders != "shared":
-            raise InputError("a frozen encoder is always shared: leave out --encoders")
+    if (settings.frozen or start.graph is not None) and settings.encoders != "shared":
+        raise InputError("a frozen encoder is always shared: leave out --encoders")
     return start
 
 
@@ -110,9 +115,12 @@ def _fresh(settings: Settings, encoder: nn.Module | Path | None) -> InitialWeigh
     own = ONNX if isinstance(encoder, Path) else MODULE
     if encoder is None and settings.backbone in (MODULE, ONNX):
         raise InputError(f"'{settings.backbone}' stands for an encoder of your own: give --encoder")
-    name = settings.backbone if encoder is None else own
-    shape = Architecture(name, settings.features, settings.hidden)
+    name = SHORT_NAMES.get(settings.backbone, settings.backbone) if encoder is None else own
+    tokens = settings.frozen and bool(patch_size(name))
+    shape = Architecture(name, settings.features, settings.hidden, tokens=tokens)
     start = InitialWeights(settings, shape, backbone_defaults(name))
+    if settings.frozen:
+        start.defaults["crop_pct"] = 1.0  # A margin is there for the random crops.
     if isinstance(encoder, Path):
         start.graph = graph = ForeignOnnx(encoder)
         start.defaults |= {"input_size": [graph.size or 224], "fixed_input_size": bool(graph.size)}
@@ -133,7 +141,9 @@ def _from_earlier(settings: Settings, module: nn.Module | None) -> InitialWeight
     else:
         run = read_run(path)
         shape, preprocessing = run.config.architecture, run.config.preprocessing
-        earlier, crop = load_model(path, run, module), run.settings.crop
+        earlier, crop = load_model(path, run, module, settings.frozen), run.settings.crop
+    if settings.frozen:
+        shape = structs.replace(shape, hidden=settings.hidden)
     chosen = replace(settings, size=settings.size or preprocessing.size, crop=settings.crop or crop)
     start = InitialWeights(chosen, shape, _defaults(preprocessing), earlier=earlier)
     start.from_bundle = is_bundle(path)

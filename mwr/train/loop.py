@@ -1,7 +1,6 @@
 """The training loop: encoders, epochs, and the state that lets a killed run resume."""
 
 import io
-import json
 import logging
 import math
 import time
@@ -16,39 +15,34 @@ import torch
 from torch import nn
 
 from mwr.data.labels import Sample
-from mwr.errors import CheckpointError, MissingExtraError, MWRError, first_line
+from mwr.errors import CheckpointError, MWRError, first_line
 from mwr.files import atomic_file
 from mwr.method.task import regressor_name
+from mwr.networks.backbones import MODULE
 from mwr.networks.devices import fast_dtype
-from mwr.networks.modules import MODULE, Regressors, encode
-from mwr.networks.tracing import EncoderTracer, check_graph
+from mwr.networks.loading import batches
+from mwr.networks.modules import Regressors, encode
+from mwr.networks.tracing import EncoderTracer
 from mwr.train.augmentation import augment
-from mwr.train.curve import draw_curve
 from mwr.train.distributed import DistributedContext
 from mwr.train.objective import Objective
+from mwr.train.records import SHARED, draw, log_row, write_metrics
 from mwr.train.run_folder import (
-    CURVE,
     ENCODER,
-    METRICS,
     STATE,
     Run,
     graph_file,
     load_weights,
+    save_graph,
     save_weights,
 )
 from mwr.train.sampling import epoch_order
+from mwr.train.schedule import lr_factor
 from mwr.train.validation import Validator
 
 log = logging.getLogger(__name__)
-_WARM_UP = 0.05
 _IMAGES_FOR_PLAIN = 512
 _SECONDS_BETWEEN_CURVES = 30
-
-
-def _lr_factor(schedule: str, done: float) -> float:
-    if schedule == "constant":
-        return 1.0
-    return min(done / _WARM_UP, 1.0) * (1 + math.cos(math.pi * done)) / 2
 
 
 @dataclass
@@ -88,7 +82,7 @@ class TrainingLoop:
 
     def _fit_encoder(self, trained: list[int]) -> None:
         run, model, processes = self.run, self.model, self.processes
-        name = "shared" if run.config.shared else regressor_name(trained[0])
+        name = SHARED if run.config.shared else regressor_name(trained[0])
         done = sum(row[ENCODER] == name for row in self.metrics)
         assert run.settings.epochs
         if done >= run.settings.epochs:
@@ -163,11 +157,11 @@ class TrainingLoop:
         shown, preprocessing = [samples[index] for index in mine], self.run.config.preprocessing
         change = partial(augment, preprocessing, settings.augment, seed)
         what = f"epoch {epoch + 1}/{settings.epochs}"
-        loaded = self.model.encoders[0].batches(shown, preprocessing, size, what, change)
+        loaded = batches(shown, preprocessing, size, processes.device, what, change)
         labels = torch.tensor([sample.rank for sample in shown], device=processes.device)
         total = torch.zeros((), device=processes.device)
         for step, (images, ranks) in enumerate(zip(loaded, labels.split(size), strict=True)):
-            factor = _lr_factor(settings.schedule, (epoch + (step + 0.5) / steps) / settings.epochs)
+            factor = lr_factor(settings.schedule, (epoch + (step + 0.5) / steps) / settings.epochs)
             for group in optimizer.param_groups:
                 group["lr"] = group["peak"] * factor
             loss = runner(images, ranks)
@@ -196,36 +190,22 @@ class TrainingLoop:
             self._save_graphs(encoder)
             save_weights(self.folder, self.model)
         self.metrics.append(row)
-        with atomic_file(self.folder / METRICS) as scratch:
-            scratch.write_text("".join(json.dumps(each) + "\n" for each in self.metrics))
+        write_metrics(self.folder, self.metrics)
         with atomic_file(self.folder / STATE) as scratch:
             state, saved = {key: part.state_dict() for key, part in parts.items()}, io.BytesIO()
             torch.save({"metrics": self.metrics, **state}, saved)  # Its own writer hides the cause.
             scratch.write_bytes(saved.getbuffer())
-        log.info(
-            f"{row[ENCODER]}, epoch %(epoch)d: loss %(loss).3f, validation MAE %(initial_mae).2f "
-            "initial, %(global_mae).2f global, %(mae).2f final (%(seconds).0f s)",
-            row,
-        )
+        log_row(row)
         if time.monotonic() - self._drawn_at > _SECONDS_BETWEEN_CURVES:
             self._draw()
 
     def _save_graphs(self, changed: int) -> None:
         for index, encoder in enumerate(self.model.encoders):
-            path = graph_file(self.folder, index)
-            if self.tracer and (index == changed or not path.exists()):
-                graph = self.tracer.graph(encoder)
-                check_graph(graph, encoder, self.run.config.preprocessing.size)
-                with atomic_file(path) as scratch:
-                    scratch.write_bytes(graph.SerializeToString())
+            if self.tracer and (index == changed or not graph_file(self.folder, index).exists()):
+                save_graph(self.folder, index, encoder, self.tracer)
 
     def _draw(self) -> None:
-        try:
-            draw_curve(self.folder / CURVE, self.metrics)
-            self._drawn_at = time.monotonic()
-        except MissingExtraError as error:
-            log.warning("The learning curve is not drawn: %s", error)
-            self._drawn_at = math.inf
+        self._drawn_at = time.monotonic() if draw(self.folder, self.metrics) else math.inf
 
     def _read_state(self) -> dict[str, Any]:
         path = self.folder / STATE

@@ -34,12 +34,14 @@ from mwr.faces.samples import align_samples
 from mwr.files import PathLike, atomic_folder, locked
 from mwr.method.task import make_task
 from mwr.method.units import Units, choose_units
+from mwr.networks.backbones import patch_size, suitable_size
 from mwr.networks.modules import ModelConfig, Regressors
 from mwr.networks.onnx_encoder import OnnxEncoder
-from mwr.networks.tracing import EncoderTracer, check_graph
+from mwr.networks.tracing import EncoderTracer
 from mwr.train.distributed import join_processes
 from mwr.train.initial_weights import InitialWeights, find_initial_weights
 from mwr.train.loop import TrainingLoop
+from mwr.train.refitting import Refit
 from mwr.train.run_folder import (
     DESCRIPTION,
     FACES,
@@ -81,6 +83,8 @@ def run_training(
         else:
             top_up = not saved or saved.tops_up_validation
             fit, held = split(fit, settings.validation, settings.split_by, top_up)
+        if saved and patch_size(saved.settings.backbone):  # Format 2 had another default for these.
+            settings = replace(settings, size=settings.size or saved.settings.size)
         start = find_initial_weights(settings, encoder)
         names = ", ".join(Path(each).name for each in lists)
         run = _plan(start, fit, held, listing.classes, units, names)
@@ -100,8 +104,6 @@ def run_training(
         if run.settings.faces:
             lists = folder / TRAIN_LIST, folder / VALIDATION_LIST
             fit, held = (on_grid(read_written(Path(each)), units) for each in lists)
-        if start.graph is not None and not start.earlier:
-            model.encoders[0].standardise(fit, run.config.preprocessing)
         if processes.leads:
             chosen = run.settings
             log.info("Task: %s", run.task)
@@ -110,9 +112,14 @@ def run_training(
                 *(chosen.backbone, chosen.size, processes.device, len(fit), len(held)),
                 *(chosen.epochs, chosen.batch),
             )
-        return TrainingLoop(
-            run, folder, model, fit, held, processes, tracer, bool(start.earlier)
-        ).fit()
+        refit = Refit(run, folder, model, fit, held, processes.device)
+        if run.frozen:
+            return refit.frozen(not start.earlier, tracer) if processes.leads else []
+        loop = TrainingLoop(run, folder, model, fit, held, processes, tracer, bool(start.earlier))
+        metrics = loop.fit()
+        if run.settings.refit and processes.leads:
+            refit.after_training()
+        return metrics
 
 
 def _plan(
@@ -132,9 +139,7 @@ def _plan(
     template = defaults.get("face_template", FACE_TEMPLATE)
     unsized = Preprocessing(1, 1, *resizing, colours[0], colours[1], template, bits)
     side = statistics.median(check_images(fit + held, unsized))
-    size = settings.size or defaults["input_size"][-1]
-    if not settings.size and not defaults.get("fixed_input_size"):
-        size = min(size, max(64, int(side) // 16 * 16))
+    size = settings.size or suitable_size(settings.backbone, defaults, side)
     batch = settings.batch or min(64, max(16, len(fit) // 16))
     epochs = settings.epochs or min(60, max(15, math.ceil(300 * batch / len(fit))))
     settings = replace(settings, size=size, batch=batch, epochs=epochs)
@@ -154,6 +159,8 @@ def _plan(
 def _continued(saved: Run, wanted: Run, folder: Path, epochs: int | None) -> Run:
     """The saved run, with more epochs if they are asked for. Any other change is refused."""
     old, new = asdict(saved.settings), asdict(as_begun(wanted.settings, saved.settings))
+    if old["refit"] is None:  # An older run ends as it began.
+        new["refit"] = None
     if not epochs or epochs > old["epochs"]:
         old["epochs"] = new["epochs"] = epochs or old["epochs"]
     changes = [f"{key} {old[key]}, not {new[key]}" for key in old if old[key] != new[key]]
@@ -170,9 +177,8 @@ def _continued(saved: Run, wanted: Run, folder: Path, epochs: int | None) -> Run
 
 def _tracer(model: Regressors, run: Run) -> EncoderTracer:
     """A module that cannot be exported is refused now, and not after it has trained."""
-    encoder, size = model.encoders[0], run.config.preprocessing.size
-    tracer = EncoderTracer(encoder, size)
-    check_graph(tracer.graph(encoder), encoder, size)
+    tracer = EncoderTracer(model.encoders[0], run.config.preprocessing.size)
+    tracer.checked_graph(model.encoders[0])
     return tracer
 
 

@@ -6,22 +6,26 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from torch import nn
+from torch import Tensor, nn
 
 from mwr.errors import CheckpointError, InputError, first_line, require
 from mwr.files import atomic_file, write_json
 from mwr.method.task import Task, regressor_name
-from mwr.networks.modules import MODULE, ONNX, ModelConfig, Regressors
+from mwr.networks.backbones import MODULE, ONNX
+from mwr.networks.modules import Encoder, ModelConfig, RankMeans, Regressors
 from mwr.networks.onnx_encoder import OnnxEncoder, read_graph
+from mwr.networks.tracing import EncoderTracer
 from mwr.train.settings import Settings
 
 RUN_FORMAT = 3
 DESCRIPTION, WEIGHTS, STATE, METRICS = "run.json", "model.safetensors", "state.pt", "metrics.jsonl"
 TRAIN_LIST, VALIDATION_LIST, FACES = "train.csv", "validation.csv", "faces"
-CURVE = "learning-curve.png"
+CURVE, FEATURES = "learning-curve.png", "features"
 ENCODER = "stage"
 """The key under which a row of metrics names the encoder in training."""
 _STORED_NAMES = {"lr": "rate", "head_lr": "head_rate"}
+# In the weights' file: the ranks' means, and the heads that go with them where it also has others.
+_MEANS, _REFIT = "means.", "refit."
 
 
 class Run(Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,6 +39,10 @@ class Run(Struct, frozen=True, forbid_unknown_fields=True):
     def save(self, folder: Path) -> None:
         stored = msgspec.to_builtins(self, enc_hook=lambda number: number.item())
         write_json(folder / DESCRIPTION, _renamed(stored, _STORED_NAMES))
+
+    @property
+    def frozen(self) -> bool:
+        return self.settings.frozen or self.config.architecture.backbone == ONNX
 
     @property
     def tops_up_validation(self) -> bool:
@@ -59,9 +67,30 @@ def read_run(folder: Path) -> Run:
 
 
 def save_weights(folder: Path, model: Regressors) -> None:
-    state = {name: tensor.cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
+    _write_weights(folder, model.state_dict() | _means(model))
+
+
+def add_refit(folder: Path, model: Regressors) -> None:
+    """The next `save_weights` drops them, so they never outlast the encoder that they fit."""
+    heads = model.heads.state_dict(prefix=f"{_REFIT}heads.")
+    _write_weights(folder, _read_weights(folder) | heads | _means(model))
+
+
+def _means(model: Regressors) -> dict[str, Tensor]:
+    parts = (model.means.ranks, *model.means.features) if model.means else ()
+    return {f"{_MEANS}{number}": each for number, each in enumerate(parts)}
+
+
+def _write_weights(folder: Path, state: dict[str, Tensor]) -> None:
+    state = {name: tensor.cpu().contiguous().clone() for name, tensor in state.items()}
     with atomic_file(folder / WEIGHTS) as scratch:
         scratch.write_bytes(require("safetensors.torch", "train").save(state))
+
+
+def save_graph(folder: Path, index: int, encoder: Encoder, tracer: EncoderTracer) -> None:
+    graph = tracer.checked_graph(encoder)
+    with atomic_file(graph_file(folder, index)) as scratch:
+        scratch.write_bytes(graph.SerializeToString())
 
 
 def graph_file(folder: Path, encoder: int) -> Path:
@@ -69,28 +98,35 @@ def graph_file(folder: Path, encoder: int) -> Path:
     return folder / f"encoder-{regressor_name(encoder)}.onnx"
 
 
-def load_model(folder: Path, run: Run, module: nn.Module | None = None) -> Regressors:
+def load_model(
+    folder: Path, run: Run, module: nn.Module | None = None, refitted: bool = True
+) -> Regressors:
     """A run's best model. Without the module that it trained, that module's graph stands in."""
     config, shape = run.config, run.config.architecture
     if module is not None and shape.backbone != MODULE:
         raise InputError(f"{folder} was trained with {shape.backbone}: leave out the encoder")
     if module is not None or shape.backbone not in (MODULE, ONNX):
-        return load_weights(folder, config.build(module=module))
+        return load_weights(folder, config.build(module=module), refitted)
     state, own_neck = _read_weights(folder), shape.features * (shape.backbone == ONNX)
     graphs = (read_graph(graph_file(folder, index)) for index in range(config.encoders))
     model = config.around([OnnxEncoder(graph, own_neck) for graph in graphs])
     if shape.backbone == MODULE:
-        state = model.state_dict() | {k: v for k, v in state.items() if k.startswith("heads.")}
-    return _fill(model, state, folder)
+        state = model.state_dict() | {
+            k: v for k, v in state.items() if not k.startswith("encoders.")
+        }
+    return _fill(model, state, folder, refitted)
 
 
-def load_weights(folder: Path, model: Regressors) -> Regressors:
-    return _fill(model, _read_weights(folder), folder)
+def load_weights(folder: Path, model: Regressors, refitted: bool = False) -> Regressors:
+    return _fill(model, _read_weights(folder), folder, refitted)
 
 
-def _fill(model: Regressors, state: dict[str, Any], folder: Path) -> Regressors:
+def _fill(model: Regressors, state: dict[str, Any], folder: Path, refitted: bool) -> Regressors:
+    means = [state.pop(f"{_MEANS}{n}") for n in range(sum(k.startswith(_MEANS) for k in state))]
+    heads = {k.removeprefix(_REFIT): state.pop(k) for k in list(state) if k.startswith(_REFIT)}
+    model.means = RankMeans(means[0], means[1:]) if means and refitted else None
     try:
-        model.load_state_dict(state)
+        model.load_state_dict(state | heads if refitted else state)
     except RuntimeError as error:
         cause = str(error).splitlines()[-1].strip()[:200]
         raise CheckpointError(f"{folder / WEIGHTS} does not fit the model: {cause}") from error

@@ -9,12 +9,13 @@ from mwr.data.depth import BitsOption
 from mwr.errors import InputError
 from mwr.faces.options import DetectorOption
 from mwr.files import PathLike
+from mwr.networks.options import ThreadsOption
 from mwr.options import DeviceOption, option
 
 AUGMENTATIONS = ("none", "flip", "paper", "photo", "scan")
 
 RECIPES: dict[str, dict[str, Any]] = {
-    "default": {},
+    "default": {"refit": True},
     # Section 4.1 of the paper. The epochs are from its Table 7, the dropout from the authors' code.
     "paper": {
         "backbone": "vgg16_bn",
@@ -31,6 +32,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "schedule": "constant",
         "auxiliary": 0.0,
         "dropout": 0.8,
+        "refit": False,
     },
 }
 
@@ -43,7 +45,10 @@ def _numbers(help: str, metavar: str, **about: Any) -> Any:
 class Settings(Subject, BitsOption):
     """What a run stores, and is resumed with. None leaves a value to be chosen from the data."""
 
-    backbone: str = option("resnet18.a1_in1k", "A timm model, or mini.")
+    backbone: str = option("resnet18.a1_in1k", "A timm model, clip, dinov2 or mini.")
+    frozen: bool = option(
+        False, "Encode each image once, and fit the heads. With it, the default backbone is clip."
+    )
     weights: str = option("pretrained", "The backbone's first weights.", "pretrained|random|FILE")
     init: str | None = option(None, "Start from its architecture and weights.", "RUN|BUNDLE")
     mean: tuple[float, ...] | None = _numbers("Subtracted from pixels of 0 to 1.", "R,G,B")
@@ -74,6 +79,15 @@ class Settings(Subject, BitsOption):
     augment: str = option("paper", "Random changes to each image.", choices=AUGMENTATIONS)
     balance: float = option(0.0, "How far to even out the ranks' shares.", least=0, most=1)
     list_weights: tuple[float, ...] | None = _numbers("Each list's share of an epoch.", "A,B")
+    refit: bool | None = option(
+        None, "End by fitting the heads on every window.", opposite="no_refit"
+    )
+    copies: float | None = option(
+        None,
+        "Augmented copies of each image for that fit. Default: 1, or 0 above 5,000 images.",
+        least=0,
+        most=20,
+    )
     faces: bool = option(False, "Align each image's largest face, whatever they show.")
     validation: float = option(0.1, "The share that is held out.", least=1e-6, most=0.999)
     split_by: str | None = option(None, "Keep rows with one value here on one side.", "COLUMN")
@@ -81,6 +95,10 @@ class Settings(Subject, BitsOption):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.frozen and self.refit is False:
+            raise InputError(
+                "--frozen only fits the heads: leave out --no-refit and --recipe paper"
+            )
         if self.faces and self.subject == PICTURES:
             raise InputError("--faces trains on faces: leave out --subject pictures")
         for name, given in (("mean", self.mean), ("std", self.std)):
@@ -91,7 +109,7 @@ class Settings(Subject, BitsOption):
 
 
 @dataclass(frozen=True)
-class TrainOptions(DeviceOption, DetectorOption):
+class TrainOptions(DeviceOption, DetectorOption, ThreadsOption):
     """What a run does not store."""
 
     recipe: str = option("default", "A set of defaults for the settings.", choices=tuple(RECIPES))

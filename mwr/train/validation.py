@@ -9,26 +9,23 @@ from torch import Tensor
 from mwr.data.labels import Sample
 from mwr.data.preprocessing import Preprocessing
 from mwr.data.subsets import stratified_sample
-from mwr.method.arrays import Array
-from mwr.method.batch_walk import BatchWalk, Stages
-from mwr.method.regressors import Method
+from mwr.method.batch_walk import BatchWalk
 from mwr.method.task import Task
 from mwr.networks.devices import mixed_precision
-from mwr.networks.modules import Head, Regressors, encode
+from mwr.networks.modules import Regressors, encode
 from mwr.networks.options import Selection
-from mwr.networks.pairs import Encoded, select_method, window_terms
+from mwr.networks.pairs import Encoded, select_method, walk_all
 
 # Scoring runs after every epoch, so it takes fewer references and pairs than an export does.
 _REFERENCES = 1200
 _SEARCH = Selection(candidates=8, scorers=256)
 
 
-def _table(method: Method, index: int, head: Head, known: Tensor, features: Tensor) -> Array:
-    constant = window_terms(head, method.regressors[index], known)
-    inputs = head.terms(features)[2]
-    rho = torch.cat([head.finish(part[:, None] + constant) for part in inputs.split(64)])
-    table: Array = method.estimate(index, rho.cpu().numpy())
-    return table
+def errors(task: Task, walked: BatchWalk, held: Sequence[Sample]) -> dict[str, float]:
+    """The MAE of the first guess and of each stage."""
+    found = task.units.rank(np.stack([walked.initial_rank, walked.global_rank, walked.rank]))
+    means = np.abs(found - [sample.label for sample in held]).mean(1).tolist()
+    return dict(zip(("initial_mae", "global_mae", "mae"), means, strict=True))
 
 
 class Validator:
@@ -64,12 +61,6 @@ class Validator:
         encoded = [Encoded(self.references, features) for features in known]
         ranks = encoded[0].ranks
         spans = [task.windows(index, ranks.tolist()) for index in range(len(heads))]
-        method = select_method(task, heads, encoded, spans, True, _SEARCH)
-        nearest = torch.cdist(unknown[0], known[0]).topk(method.neighbours, largest=False).indices
-        walked = BatchWalk(Stages(method), ranks[nearest].double().mean(1).cpu().numpy())
-        for i, head in enumerate(heads):
-            walked.add(i, slice(None), _table(method, i, head, known[i], unknown[i]))
-        walked.advance()
-        found = task.units.rank(np.stack([walked.initial_rank, walked.global_rank, walked.rank]))
-        means = np.abs(found - [sample.label for sample in self.held]).mean(1).tolist()
-        return dict(zip(("initial_mae", "global_mae", "mae"), means, strict=True))
+        pairs = select_method(task, heads, encoded, spans, True, _SEARCH)
+        rhos = [pairs.logits(i, head, unknown[i]).tanh() for i, head in enumerate(heads)]
+        return errors(task, walk_all(pairs.method, encoded[0], unknown[0], rhos), self.held)

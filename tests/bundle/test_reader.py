@@ -67,7 +67,12 @@ def test_a_cut_or_missing_file(copy, pictures, name):
         (lambda m: m["method"].update(global_steps=0), "at least 1"),
         (lambda m: m["variants"][0]["heads"].pop(), "graphs do not match"),
         (lambda m: m.update(classes=["low", "high"]), "classes do not match"),
-        (lambda m: m["intervals"]["half_widths"].pop(), "intervals do not match"),
+        (
+            lambda m: m.update(intervals={"coverage": 0.9, "images": 9, "half_widths": [1]}),
+            "intervals do not match",
+        ),
+        (lambda m: m["distribution"].update(tail=0.7), "tail is not a share"),
+        (lambda m: m.update(format_version=2, subject=None), "need format 3"),
     ],
 )
 def test_a_changed_manifest(copy, change, cause):

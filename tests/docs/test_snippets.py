@@ -24,6 +24,7 @@ set -euo pipefail
 mwr() {
     local more=()
     [[ $1 == train ]] && more=(--epochs 1)
+    [[ $* == *--frozen* ]] && more+=(--backbone mini)
     [[ $1 == bench ]] && more=(--seconds 0.1 --no-compile)
     [[ $1 == serve ]] && exec mwr "$@"
     command mwr "$@" "${more[@]}"
@@ -44,7 +45,7 @@ with connect("local"):
 def blocks(page):
     """The reference holds signatures, and no programs."""
     found = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", text_of(page))
-    assert {language for language, _ in found} <= {"sh", "python", "csv", "text"}
+    assert {language for language, _ in found} <= {"sh", "python", "csv", "text", "js"}
     return [each for each in found if each[0] in ("sh", "python") and page.name != "api.md"]
 
 
@@ -100,6 +101,7 @@ def readers_files(tmp_path_factory, glasses, authors):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("completed_once")
 @pytest.mark.parametrize("page", [*filter(runnable, PAGES)], ids=lambda p: str(p.relative_to(ROOT)))
 def test_the_blocks_of_a_page_run(page, readers_files, glasses, trained, bundle, tmp_path):
     folder, found = tmp_path / "clone", runnable(page)

@@ -52,7 +52,10 @@ def test_it_corrects_new_images_and_keeps_the_walk(adapted, bundle, glasses, tmp
     assert after["stages"]["local"] == before["stages"]["local"]
     assert after["stages"]["adapted"]["mae"] == after["mae"]
     old, new = (json.loads((each / "manifest.json").read_text()) for each in (bundle, adapted))
-    assert old["checksums"] == new["checksums"] and new["provenance"]["adapted"]["images"] == 100
+    changed = {
+        name for name in old["checksums"] if old["checksums"][name] != new["checksums"][name]
+    }
+    assert changed == {"distribution.npz"} and new["provenance"]["adapted"]["images"] == 100
 
 
 def test_every_way_to_run_it_agrees(adapted, model, pictures, card, tmp_path):
@@ -133,7 +136,7 @@ def test_ages_on_people_who_look_younger_than_they_are(tmp_path):
     write_list(tmp_path / "rest.csv", samples[200:800])
     assert package.export.adapt(AGES, tmp_path / "own.csv", tmp_path / "b.mwr").written
     scores = evaluation(tmp_path / "b.mwr", tmp_path / "rest.csv")
-    assert scores["mae"] < 0.96 * scores["stages"]["local"]["mae"] and 84 < scores["coverage"] < 96
+    assert scores["mae"] < 0.96 * scores["stages"]["global"]["mae"] and 84 < scores["coverage"] < 96
 
 
 @needs_data
@@ -157,7 +160,7 @@ def test_a_narrow_list_leaves_the_other_ranks_alone(request, start, glasses, pic
             e.predict_batch(pictures[:8] + pictures[-8:], columns=True) for e in (old, new)
         )
         assert np.abs(after.value - before.value).mean() < 0.1
-        assert new.manifest.intervals == old.manifest.intervals
+        assert new.manifest.distribution == old.manifest.distribution
 
 
 @needs_data

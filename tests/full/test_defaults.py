@@ -25,6 +25,15 @@ def test_a_folder_for_each_rank(glasses, tmp_path):
 
 
 @needs_data
+@pytest.mark.parametrize(("backbone", "size"), [((), 96), (("--backbone", "dinov2"), 98)])
+def test_a_frozen_transformer_by_name(tmp_path, backbone, size):
+    write_list(tmp_path / "some.csv", read_list(UTK / "all-ages-train.csv")[::100])
+    options = ("--frozen", *backbone, "--size", size, "--copies", 0, "--groups", "none")
+    said = mwr("train", tmp_path / "some.csv", *options, "--out", tmp_path / "run").stdout
+    assert float(said.split()[-1]) < 11  # A constant guess is off by 15.
+
+
+@needs_data
 def test_a_few_hundred_faces(tmp_path):
     some = []
     for sample in stratified_sample(read_list(UTK / "UTK_train_coral.csv"), 500):

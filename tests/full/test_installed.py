@@ -65,6 +65,14 @@ def test_the_readmes_install_line_outside_the_clone(tmp_path):
     code = "import mwr; print(mwr.serve.create_app('ages').url_path_for('page'))"
     assert run(programs / "python", "-c", code, **offline).stdout.startswith("/")
 
+    assert "torch" not in run(programs / "pip", "list").stdout
+    first = run(
+        programs / "mwr", "predict", "ages-large", "photo.jpg", "--format=jsonl", cwd=tmp_path
+    )
+    (large,) = json_lines(first.stdout)
+    assert "downloads its encoder" in first.stderr and large["box"] == row["box"]
+    assert large["interval"][0] <= 77 <= large["interval"][1]  # Her age in the photo.
+
     run(programs / "pip", "uninstall", "--yes", "mwr-ages")
     said = subprocess.run(command, capture_output=True, text=True, **offline).stderr
     run(programs / "pip", *shlex.split(said.partition("not installed: pip ")[2]))

@@ -2,17 +2,47 @@
 
 import pytest
 
-from mwr.data.labels import read_list
+from benchmarks.calibration import HARMS, chances_and_poor_pictures
+from mwr import Predictor
+from mwr.bundle.reader import Bundle
+from mwr.data.labels import read_list, write_list
+from mwr.runtime import build
 from tests.export.test_packing import ranks_of_both
-from tests.support import AGES, DATA, DETECTOR, UTK, evaluation, mwr, needs_data
+from tests.support import AGES, DATA, DETECTOR, ROOT, UTK, evaluation, mwr, needs_data
 
 pytestmark = [pytest.mark.slow, needs_data]
+VALID = DATA / "appa-real" / "valid.csv"
 
 
 def test_ages_on_both_data_sets():
-    real = evaluation("ages", DATA / "appa-real" / "valid.csv")
-    assert real["mae"] <= 5.6 and abs(real["bias"]) <= 2 and real["coverage"] >= 87
-    assert evaluation("ages", UTK / "all-ages-test.csv")["mae"] <= 4.8
+    real = evaluation("ages", VALID, "--aligned")
+    assert real["mae"] <= 5.52 and abs(real["bias"]) <= 2 and real["coverage"] >= 87
+    assert evaluation("ages", UTK / "all-ages-test.csv", "--aligned")["mae"] <= 4.8
+
+
+def test_the_chances_of_ages_hold_also_for_poor_pictures():
+    with Predictor(AGES, "cpu") as model:
+        samples = read_list(VALID)
+        features = model.embed([each.path for each in samples], aligned=True)
+        found = chances_and_poor_pictures(model, samples, features)
+    assert found["brier"] <= 0.07 and found["calibration_error"] <= 0.03
+    assert all(86 <= each <= 94 for each in found["thirds"]) and found["several_crossings"] <= 5
+    assert all(found[harm]["either"] >= 85 for harm in HARMS)
+
+
+def test_ages_large_is_small_here_and_whole_when_exported(completed_once, tmp_path):
+    thin, out = ROOT / "models" / "ages-large.thin", tmp_path / "large.mwr"
+    assert sum(each.stat().st_size for each in thin.iterdir()) < 15e6
+    mwr("export", "ages-large", "--out", out)
+    assert Bundle(out).manifest.precisions == ["fp32", "fp16", "int8"]
+    write_list(tmp_path / "some.csv", read_list(VALID)[::10])
+    scores = evaluation(out, tmp_path / "some.csv", "--aligned")
+    assert scores["mae"] < 4.5 and scores["coverage"] >= 84
+
+
+def test_tensorrt_builds_ages_large(completed_once):
+    pytest.importorskip("tensorrt_rtx")
+    assert build("ages-large", precision="fp16", max_batch=1).new == 2
 
 
 def test_faces_are_found_in_unaligned_photos():

@@ -52,6 +52,21 @@ def test_a_sampled_search_follows_its_seed(choose, how):
     assert pairs[0] == pairs[1] and len(set(pairs)) > 1 and set(pairs) <= set(choose.gammas)
 
 
+def test_a_sampled_search_drops_poor_pairs_early_and_finds_a_good_one(monkeypatch):
+    torch.manual_seed(0)
+    ranks = torch.arange(12).repeat(100)
+    head, features = Head(6, 8), torch.randn(len(ranks), 6) + ranks[:, None] / 6
+    known = Encoded([Sample(Path(), rank, 0, "") for rank in ranks.tolist()], features)
+    rows, finish = [], head.finish
+    monkeypatch.setattr(head, "finish", lambda x: rows.append(x[..., 0].numel()) or finish(x))
+    (best,) = select_pairs(TASK, 0, head, known, [(3, 7)], Selection())
+    assert sum(rows) < 256 * 700 / 10
+    others = [Selection(gamma="random", seed=seed) for seed in range(20)]
+    assert best.gamma <= min(
+        select_pairs(TASK, 0, head, known, [(3, 7)], e)[0].gamma for e in others
+    )
+
+
 def test_rho_is_clamped_outside_the_window():
     rho = true_rho(Scale(), torch.tensor([0, 3, 4, 7, 11]), torch.tensor(3), torch.tensor(7))
     assert rho.tolist() == [-1, -1, -0.5, 1, 1]

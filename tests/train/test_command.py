@@ -12,8 +12,7 @@ from safetensors.torch import load_file
 from mwr import Predictor
 from mwr.data.labels import read_list
 from mwr.data.splitting import split
-from mwr.networks.modules import Encoder
-from mwr.train import train
+from mwr.train import loop, train
 from mwr.train.loop import TrainingLoop
 from mwr.train.run_folder import read_run
 from tests.conftest import SMALL
@@ -204,13 +203,8 @@ def test_the_function_takes_paths_and_numpys_numbers(trained, glasses, tmp_path)
 
 
 def test_several_lists_with_weights_and_two_views_of_each_image(glasses, tmp_path, monkeypatch):
-    steps, load = [], Encoder.batches
-
-    def watched(encoder, samples, *more):
-        steps.extend([samples] * (len(more) > 2))  # Validation passes no augmentation.
-        return load(encoder, samples, *more)
-
-    monkeypatch.setattr(Encoder, "batches", watched)
+    steps, load = [], loop.batches
+    monkeypatch.setattr(loop, "batches", lambda own, *more: steps.append(own) or load(own, *more))
     lists = (glasses / "train", glasses / "few", "--validation-list", glasses / "test")
     command = ("train", *lists, *SMALL, "--epochs", 1, "--batch", 16)
     assert "1 numbers for 2 lists" in refusal(*command, "--out", tmp_path, "--list-weights", 1)
