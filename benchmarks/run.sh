@@ -26,4 +26,5 @@ fi
 
 measure six "$work/six.mwr" --batch 1 --seconds 16 --no-start-up
 measure ages ages --batch 1,8 --seconds 10
+measure large ages-large --batch 1 --seconds 10 --no-start-up --no-compile
 python -m benchmarks.table

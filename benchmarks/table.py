@@ -1,11 +1,13 @@
 """Rewrite the tables of figures in the README and the manual, from the JSON beside this file."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks.tables import FOLDER, accuracy, packed, speed
 
-TABLES = (
+TABLES: tuple[tuple[str, Callable[[], str]], ...] = (
     ("README.md", speed.rates_table),
     ("README.md", speed.headline_table),
     ("docs/speed.md", speed.rates_table),
@@ -19,7 +21,12 @@ TABLES = (
     ("docs/adapting.md", accuracy.adapting_table),
     ("docs/predicting.md", accuracy.familiarity_table),
     ("models/README.md", accuracy.models_table),
-    ("models/README.md", accuracy.ages_table),
+    *(("models/README.md", partial(accuracy.ages_table, each)) for each in accuracy.MODELS),
+    ("models/README.md", accuracy.decisions_table),
+    ("models/README.md", accuracy.calibration_table),
+    ("README.md", accuracy.choice_table),
+    ("docs/accuracy.md", accuracy.paper_table),
+    ("docs/decisions.md", accuracy.knees_table),
 )
 
 

@@ -8,9 +8,15 @@ from typing import Any
 
 from benchmarks.tables import FOLDER, markdown, result_of
 
-MODELS = {"ages": "`ages`", "six": "Six VGG16", "shared": "One shared VGG16"}
+MODELS = {
+    "ages": "`ages`",
+    "large": "`ages-large`",
+    "six": "Six VGG16",
+    "shared": "One shared VGG16",
+}
 ROWS = (
     ("cpu", "ages", "fp16", 1),
+    ("cpu", "large", "int8", 1),
     ("cpu", "six", "fp32", 1),
     ("cpu", "six", "int8", 1),
     ("cuda", "six", "fp16", 1),
@@ -69,7 +75,7 @@ def comparison_table() -> str:
 
 
 def breakdown_table() -> str:
-    parts = ("decode", "resize", "encoder", "head", "walk")
+    parts = ("decode", "resize", "encoder", "head", "walk", "probabilities")
     rows = [
         [str(row["batch"]), *(f"{row['breakdown_ms'][part]:.2f}" for part in parts), _machine(path)]
         for path in sorted(FOLDER.glob("cpu-ages-*.json"))
