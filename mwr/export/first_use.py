@@ -13,7 +13,7 @@ from mwr.onnx_runtime import import_onnxruntime
 
 def whole_bundle(thin: Path) -> Path:
     """Several processes can ask at once. One writes it, and the others wait."""
-    out = cache_folder() / "models" / f"{thin.stem}-{checksum(thin / MANIFEST)[:12]}.mwr"
+    out = cache_folder() / "models" / checksum(thin / MANIFEST)[:12] / f"{thin.stem}.mwr"
     if not _is_whole(out):
         require("onnx", "cpu")
         import_onnxruntime()

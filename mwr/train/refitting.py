@@ -36,7 +36,7 @@ from mwr.train.window_fit import Stored, WindowFit
 
 log = logging.getLogger(__name__)
 
-_SHORT_LIST, _MOST_IMAGES = 5000, 20000
+_SHORT_LIST, _MOST_IMAGES = 10000, 20000
 _EPOCHS, _LEAST_STEPS, _BATCH = 5, 300, 64
 
 

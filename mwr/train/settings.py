@@ -84,7 +84,7 @@ class Settings(Subject, BitsOption):
     )
     copies: float | None = option(
         None,
-        "Augmented copies of each image for that fit. Default: 1, or 0 above 5,000 images.",
+        "Augmented copies of each image for that fit. Default: 1, or 0 above 10,000 images.",
         least=0,
         most=20,
     )

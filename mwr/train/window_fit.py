@@ -32,6 +32,8 @@ _GAINS = (1.0, 1.5, 2.0, 3.0)
 """A head that is unsure says a rho near 0, so its walk stalls, and never reaches the ends of a
 short scale. The validation images choose one of these factors for its last layer.
 """
+_LEAST_SETTLED = 0.8
+"""With too great a factor a walk overshoots, and goes in a circle."""
 
 
 @dataclass(frozen=True)
@@ -138,12 +140,14 @@ class WindowFit:
         shared = len(known) == 1
         pairs = select_method(self.task, heads, references, self.spans, shared, self._means())
         logits = [pairs.logits(i, h, unknown[model.encoder_of(i)]) for i, h in enumerate(heads)]
-        tried = {}
+        tried: dict[float, dict[str, float]] = {}
         for gain in _GAINS:
             rhos = [(gain * each).tanh() for each in logits]
             walked = walk_all(pairs.method, known[0], unknown[0], rhos)
+            if tried and walked.converged.mean() < _LEAST_SETTLED:
+                break
             tried[gain] = errors(self.task, walked, self.held.samples)
-        self._gain = min(_GAINS, key=lambda gain: tried[gain]["mae"])
+        self._gain = min(tried, key=lambda gain: tried[gain]["mae"])
         return tried[self._gain]
 
     @torch.no_grad()

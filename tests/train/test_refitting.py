@@ -51,18 +51,19 @@ def fitted(ranks, noise):
     model, references = fit.finish(), Encoded(known.samples, features[500:])
     pairs = select_method(task, model.heads, [references], fit.spans, True, model.means)
     rho = pairs.logits(0, model.heads[0], features[:500]).tanh()
-    return rho, walk_all(pairs.method, references, features[:500], [rho]).rank
+    return rho, walk_all(pairs.method, references, features[:500], [rho])
 
 
 def test_a_table_crosses_zero_once_also_in_rare_windows():
     ranks = np.random.default_rng(0).gamma(4, 7, 2000).astype(int).clip(1, 110)
-    rho, _ = fitted(ranks, 4)
+    rho, walked = fitted(ranks, 4)
+    assert walked.converged.mean() >= 0.8
     assert ((rho > 0).int().diff().count_nonzero(1) > 1).float().mean() <= 0.05
 
 
 def test_the_ends_of_a_short_scale_are_reached():
     ranks = np.random.default_rng(0).choice(5, 2000, p=(0.4, 0.18, 0.26, 0.12, 0.04))
-    _, found = fitted(ranks, 0.9)
+    found = fitted(ranks, 0.9)[1].rank
     assert set(found) == set(range(5)) and np.mean(found[ranks[:500] == 0] == 0) > 0.6
 
 
