@@ -3,7 +3,7 @@
 # NAME is the machine's. The run replaces the rows of that name, and leaves the others.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-machine=${1:?give a name for this machine, such as xeon}
+machine=${1:?give a name for this machine, such as zen3}
 data=${DATA:-../shared/data}
 work=build/benchmarks
 faces=$data/utkface/utk

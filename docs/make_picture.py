@@ -1,4 +1,4 @@
-"""Write docs/page.jpg, the README's picture of the page with the model `ages`.
+"""Write docs/page.jpg, the README's picture of the page with the model `ages-large`.
 
 python docs/make_picture.py PHOTO AGE
 
@@ -41,7 +41,7 @@ def photograph(address: str, photo: Path, age: int) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         raise SystemExit(__doc__)
-    command = [sys.executable, "-m", "mwr", "serve", f"{ROOT}/models/ages.mwr", "--port=0"]
+    command = [sys.executable, "-m", "mwr", "serve", "ages-large", "--port=0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             said = next(line for line in server.stderr or () if "Serving" in line)

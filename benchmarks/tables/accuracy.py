@@ -78,7 +78,7 @@ def choice_table() -> str:
     ):
         errors = (result_of("models")[model][key]["parts"]["all"]["model_mae"] for key in SETS)
         fps = max(
-            row["fps"] for row in result_of(f"cpu-{speeds}-xeon")["results"] if row["batch"] == 1
+            row["fps"] for row in result_of(f"cpu-{speeds}-zen3")["results"] if row["batch"] == 1
         )
         rows.append([f"`{model}`", use, *(f"{each:.2f}" for each in errors), f"{fps:.0f}"])
     return markdown(("Model", "Take it for", *SETS.values(), "Faces a second"), rows)

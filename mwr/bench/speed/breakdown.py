@@ -66,7 +66,7 @@ def break_down(model: Predictor, files: Sequence[str]) -> Breakdown:
     """One batch, a step at a time: the seconds of `decode`, `resize`, `upload` and `walk`.
 
     A distribution adds `probabilities`: itself, its interval, and the fields for one threshold
-    and for every rank.
+    and for every rank. `call` is all that follows the resizing, with the networks.
     """
     found, preprocessing = Breakdown(), model.manifest.preprocessing
     images, reporter = [], copy(model.reporter)
@@ -77,10 +77,12 @@ def break_down(model: Predictor, files: Sequence[str]) -> Breakdown:
     for file in files:
         image = found.timed("decode", partial(model.cropper(aligned=True).decode, file))
         images.append(found.timed("resize", partial(preprocessing, image)))
+    start = time.perf_counter()
     with ExitStack() as stack:
         batch = found.timed("upload", lambda: stack.enter_context(model.backend.load(images)))
         columns = found.timed("walk", lambda: reporter.report(_Watched(batch, found)))
     found.seconds["walk"] -= found.seconds.pop("rounds") + found.seconds.get("probabilities", 0)
     if reporter.distribution:
         found.timed("probabilities", partial(chances.fill, columns.rows(), columns.distributions))
+    found.seconds["call"] = time.perf_counter() - start
     return found

@@ -14,7 +14,7 @@ from mwr.data.images import Pixels
 from mwr.runtime.backends.interface import Part
 from mwr.runtime.predictor import Predictor
 
-_PARTS = ("decode", "resize", "upload", "encoder", "head", "walk", "probabilities")
+_PARTS = ("decode", "resize", "upload", "encoder", "head", "walk", "probabilities", "call")
 # A slow model still gets this many images, since the passes that one needs vary.
 LEAST_IMAGES = 4
 # Enough that the first and the last batch of a stream, which overlap with nothing, count little.
@@ -73,7 +73,7 @@ def measure(
         }
         row["breakdown_ms"] = {name: 1000 * times[name] for name in _PARTS if name in times}
         if "probabilities" in times:
-            row["probabilities_percent"] = 100 * times["probabilities"] * row["fps"]
+            row["probabilities_percent"] = 100 * times["probabilities"] / times["call"]
         ours.append(row | {"spread": timing.spread})
     return ours, theirs
 

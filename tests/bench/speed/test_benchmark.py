@@ -39,7 +39,9 @@ def test_it_says_what_probabilities_cost(bundle, tmp_path):
     options = (*QUICK[:4], "--no-start-up", "--batch", 2, "--precision", "fp32")
     with_them, without = (on_scale(bundle, tmp_path, scale) for scale in ("litres", "none"))
     (row,) = json.loads(mwr("bench", with_them, *options, *QUICK[4:]).stdout)["results"]
-    share = row["breakdown_ms"]["probabilities"] / (1000 / row["fps"])
+    times = row["breakdown_ms"]
+    assert times["call"] > times["upload"] + times["walk"] + times["probabilities"]
+    share = times["probabilities"] / times["call"]
     assert 0 < row["probabilities_percent"] == pytest.approx(100 * share)
     assert "probabilities %" in mwr("bench", with_them, *options).stdout
     assert "probabilities" not in mwr("bench", without, *options).stdout
