@@ -37,7 +37,7 @@ from mwr.train.run_folder import (
     save_weights,
 )
 from mwr.train.sampling import epoch_order
-from mwr.train.schedule import lr_factor
+from mwr.train.schedule import FINE_TUNING_WARM_UP_STEPS, lr_factor
 from mwr.train.validation import Validator
 
 log = logging.getLogger(__name__)
@@ -160,8 +160,10 @@ class TrainingLoop:
         loaded = batches(shown, preprocessing, size, processes.device, what, change)
         labels = torch.tensor([sample.rank for sample in shown], device=processes.device)
         total = torch.zeros((), device=processes.device)
+        warm_up = self.trained_before * FINE_TUNING_WARM_UP_STEPS / (steps * settings.epochs)
         for step, (images, ranks) in enumerate(zip(loaded, labels.split(size), strict=True)):
-            factor = lr_factor(settings.schedule, (epoch + (step + 0.5) / steps) / settings.epochs)
+            done = (epoch + (step + 0.5) / steps) / settings.epochs
+            factor = lr_factor(settings.schedule, done, warm_up)
             for group in optimizer.param_groups:
                 group["lr"] = group["peak"] * factor
             loss = runner(images, ranks)

@@ -83,7 +83,9 @@ def readers_files(tmp_path_factory, glasses, authors):
     for name in ("global.pth", "local.pth", "references.csv"):
         shutil.copy(authors / name, folder)
 
-    ages = "".join(f"photos/{age}-0.png,{age}\n" for age in range(21, 61))
+    for age in range(21, 61):
+        photo.crop((age, age, 450, 450)).save(folder / f"own-{age}.jpg")
+    ages = "".join(f"own-{age}.jpg,{age}\n" for age in range(21, 61))
     (folder / "own.csv").write_text("filename,age\n" + ages)
     visitors = "photo.jpg,78,f\nface.jpg,17,f\n"
     (folder / "visitors.csv").write_text("filename,age,sex\n" + visitors)
