@@ -11,7 +11,7 @@ import numpy as np
 from mwr.bundle.installed import locate
 from mwr.bundle.manifest import BUNDLE_FORMAT, DISTRIBUTION, MANIFEST, PRECISIONS, Manifest, Variant
 from mwr.bundle.older import check_format, completed
-from mwr.errors import BundleError, brief, first_line
+from mwr.errors import BackendError, BundleError, brief, first_line
 from mwr.files import PathLike, checksum
 from mwr.method.arrays import Arrays
 from mwr.method.distribution import Distribution
@@ -54,6 +54,12 @@ class Bundle:
     def variants(self, device: str, precision: str, fastest: Sequence[str]) -> list[Variant]:
         """Those that suit a backend, which runs the precisions in `fastest`, in that order."""
         self.check_precision(precision)
+        devices = {each.device for each in self.manifest.variants if each.precision == precision}
+        if devices and not devices & {"any", device}:
+            raise BackendError(
+                f"{self.path} holds {precision} for {devices.pop()} only, and not for {device}: "
+                "choose another --precision"
+            )
         return [
             variant
             for wanted in fastest
