@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test slow lint demo install serve gpu
+.PHONY: test slow long lint demo install serve gpu
 
 # A process for each core. PyTorch's own threads would only make them wait for each other.
 test: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 8
 
 slow: .venv/dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "slow and not long" --numprocesses 2 --dist loadfile
+
+long: .venv/dev
+	$(BIN)/pytest -m long
 
 lint: .venv/dev
 	$(BIN)/ruff check .

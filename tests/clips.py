@@ -7,6 +7,10 @@ import pytest
 from PIL import Image
 
 av = pytest.importorskip("av")
+writes_rotation = pytest.mark.skipif(
+    not hasattr(av.VideoStream, "set_display_rotation"),
+    reason="this release of PyAV reads the flag, and cannot write it",
+)
 
 
 def write_clip(path, images, times=None, codec="libx264", sound=0, rotation=0, options=None):

@@ -17,6 +17,7 @@ from mwr import MissingExtraError
 from mwr.bundle.manifest import Calibration
 from mwr.bundle.reader import Bundle
 from mwr.cli import main
+from mwr.errors import is_installed
 from mwr.runtime.backends.interface import NoGpuError
 from mwr.runtime.backends.options import RuntimeOptions
 
@@ -29,6 +30,7 @@ AGES = ROOT / "models" / "ages.mwr"
 EXACT = {"device": "cuda", "precision": "fp32", "max_batch": 16}
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
+needs_torch = pytest.mark.skipif(not is_installed("torch"), reason="PyTorch is absent")
 
 
 def skip_without_gpu(backend, layer="auto"):

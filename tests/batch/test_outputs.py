@@ -13,7 +13,7 @@ from mwr.data.video import read_frames
 from mwr.files import locked
 from tests.clips import scene, write_clip
 from tests.conftest import SMALL
-from tests.support import AGES, json_lines, mwr, portrait, refusal, start, wait_until
+from tests.support import AGES, json_lines, mwr, needs_torch, portrait, refusal, start, wait_until
 
 
 @pytest.fixture
@@ -54,6 +54,7 @@ def test_an_older_job_of_a_face_model_goes_on_as_it_began(pictures, tmp_path):
         assert ["rank" in row for row in json_lines(out.read_text())] == [True] * count
 
 
+@needs_torch
 def test_one_command_writes_at_a_time(bundle, glasses, tmp_path):
     out = tmp_path / "out"
     with locked(out):
@@ -85,7 +86,7 @@ def test_drawings_are_neither_the_rows_nor_inputs(begun, bundle):
     mwr("predict", bundle, "**/*.png", "--draw", "drawn")
 
 
-@pytest.mark.parametrize("job", ["rows", "drawing", "train"])
+@pytest.mark.parametrize("job", ["rows", "drawing", pytest.param("train", marks=needs_torch)])
 def test_a_failed_write_names_its_file_and_its_cause(bundle, glasses, tmp_path, job):
     command = {
         "rows": ("predict", bundle, glasses / "test", "--out"),

@@ -11,7 +11,7 @@ from PIL import Image, ImageCms, ImageOps, TiffImagePlugin
 from mwr import ImageError, load_image
 from mwr.data.folders import images_under
 from mwr.data.video import is_stream, read_frames
-from tests.clips import av
+from tests.clips import av, writes_rotation
 from tests.data.test_images import GREY, PICTURE, PIXELS, saved
 from tests.support import portrait
 
@@ -128,6 +128,7 @@ def test_pixels_that_are_not_square(tmp_path):
 
 @pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("turn", range(4))
+@writes_rotation
 def test_the_display_matrix(tmp_path, turn, mirror):
     stored = np.rot90(SHOWN[:, ::-1] if mirror else SHOWN, -turn)
     (found,) = frames_of(

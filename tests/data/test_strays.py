@@ -6,7 +6,7 @@ from mwr import InputError
 from mwr.data.labels import Sample
 from mwr.data.strays import check_strays
 from tests.conftest import SMALL
-from tests.support import listed, refusal
+from tests.support import listed, needs_torch, refusal
 
 AGES = [*range(1, 100)] * 2
 
@@ -39,6 +39,7 @@ def test_a_long_tail_is_no_placeholder(labels):
     assert check_strays(samples(labels)) is None
 
 
+@needs_torch
 def test_every_command_refuses_it(bundle, glasses, tmp_path):
     def label(path):
         return 999 if path.parts[-2:] == ("3", "0.png") else path.parent.name

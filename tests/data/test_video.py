@@ -8,7 +8,7 @@ import pytest
 from mwr import ImageError
 from mwr.data import av_reader
 from mwr.data.video import is_stream, read_frames, shown_name
-from tests.clips import av, trim, write_clip
+from tests.clips import trim, write_clip, writes_rotation
 from tests.data.cameras import camera
 from tests.support import ROOT, refusal, run
 
@@ -61,9 +61,8 @@ def test_a_variable_frame_rate_and_skipped_frames(tmp_path, name):
 
 
 @pytest.mark.parametrize("degrees", [90, -90, 180])
+@writes_rotation
 def test_a_phones_rotation_flag(tmp_path, degrees):
-    if not hasattr(av.VideoStream, "set_display_rotation"):
-        pytest.skip("this release of PyAV reads the flag, and cannot write it")
     upright = np.zeros((64, 32, 3), np.uint8)
     upright[:16, :16] = 255
     stored = np.rot90(upright, -degrees // 90).copy()

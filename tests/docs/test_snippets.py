@@ -29,9 +29,9 @@ mwr() {
     [[ $1 == serve ]] && exec mwr "$@"
     command mwr "$@" "${more[@]}"
 }
-# These would change the environment of the tests, start them again, or never end.
+# These would change the environment of the tests, repeat them, or never end.
 pip() { command pip "$@" --dry-run --quiet; }
-make() { if [[ $1 == demo ]]; then command make "$@"; else command make -n "$@"; fi; }
+make() { command make -n "$@"; }
 REPO=file://localhost$PWD
 """
 # A Ray cluster that keeps to this machine.
@@ -111,7 +111,7 @@ def test_the_blocks_of_a_page_run(page, readers_files, glasses, trained, bundle,
     # What a reader has from other pages, unless this one makes it.
     bundles = dict.fromkeys(("ages.mwr", "old.mwr", "knees.mwr"), bundle)
     for name, source in {"run": trained, **bundles, "mwr-demo": glasses}.items():
-        if not any(f"--out {name}" in code or "make demo" in code for _, code in found):
+        if not any(f"--out {name}" in code for _, code in found):
             shutil.copytree(source, folder / name)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for language, code in found:

@@ -26,6 +26,7 @@ from tests.support import (
     listed,
     mwr,
     needs_data,
+    needs_torch,
     portrait,
     refusal,
 )
@@ -84,6 +85,7 @@ def test_an_unsure_face_must_be_more_familiar():
     assert doubtful_faces(familiarity, scores).tolist() == [True, False, False, True]
 
 
+@needs_torch
 @pytest.mark.parametrize("shown", ["photos", "crops", "glasses"])
 def test_training_finds_out_what_its_images_show(ages, glasses, tmp_path, shown):
     crop = Image.fromarray(ages.cropper(True)(portrait())[0].pixels)

@@ -9,6 +9,7 @@ import pytest
 
 from mwr import Predictor
 from mwr.bundle.reader import Bundle
+from mwr.files import digest
 from mwr.runtime.backends.cuda.plan import plan_encoders
 from mwr.runtime.backends.tensorrt.builder import build_engine, build_settings
 from mwr.runtime.backends.tensorrt.library import Library
@@ -36,6 +37,7 @@ def test_the_ranks_of_every_stage(utk):
     assert sum(same) >= 0.99 * len(rows) > 0
 
 
+@pytest.mark.long
 def test_the_ranks_through_the_tensorrt_backend(utk, card):
     """Real cuda-bindings over the strict driver. ONNX Runtime does the engines' arithmetic."""
     rows, options = rows_of("expected.csv"), {"backend": "tensorrt-rtx", "precision": "fp32"}
@@ -73,13 +75,18 @@ def test_the_pairs(utk):
         for each in Bundle(utk).manifest.method.regressors
         for w in each.windows
     }
+
+    def pair(row):
+        return (digest(UTK / "utk" / row[f"{end}_filename"]) for end in ("lower", "upper"))
+
     theirs = {
-        (r["regressor"], int(r["lower"]), int(r["upper"]), r["lower_filename"], r["upper_filename"])
+        (r["regressor"], int(r["lower"]), int(r["upper"]), *pair(r))
         for r in rows_of("pairs.csv")
     }
     assert len(ours & theirs) >= 0.98 * len(theirs) > 0
 
 
+@pytest.mark.long
 def test_the_packed_file(utk, tmp_path):
     paths = [UTK / "utk" / row["filename"] for row in rows_of("expected.csv")[:20]]
     mwr("pack", utk, "--to", "onnx", "--out", tmp_path / "utk.onnx")
@@ -87,6 +94,7 @@ def test_the_packed_file(utk, tmp_path):
     assert ranks.tolist() == [each.rank for each in expected]
 
 
+@pytest.mark.long
 def test_predict_bench_and_build_with_no_pytorch(utk, light):
     row, command = rows_of("expected.csv")[0], light / "mwr"
     image, fp32 = UTK / "utk" / row["filename"], ("--precision", "fp32")

@@ -20,6 +20,7 @@ def error_beside_the_median_guess(labels, test, folder):
     return evaluation(folder / "b.mwr", test)["mae"] / np.abs(ranks - np.median(ranks)).mean()
 
 
+@pytest.mark.long
 def test_a_folder_for_each_rank(glasses, tmp_path):
     assert error_beside_the_median_guess(glasses / "train", glasses / "test", tmp_path) < 0.4
 
@@ -34,6 +35,7 @@ def test_a_frozen_transformer_by_name(tmp_path, backbone, size):
 
 
 @needs_data
+@pytest.mark.long
 def test_a_few_hundred_faces(tmp_path):
     some = []
     for sample in stratified_sample(read_list(UTK / "UTK_train_coral.csv"), 500):
