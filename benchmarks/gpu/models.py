@@ -8,6 +8,7 @@ from typing import Any
 
 import mwr
 from benchmarks.gpu.job import DATA, Job, need
+from mwr.bundle.reader import Bundle
 from mwr.files import atomic_folder
 
 _VGG16, _HIDDEN = (64, 128, 256, 512, 512), 512
@@ -51,8 +52,20 @@ def export_six(job: Job) -> dict[str, Any]:
 
 
 def export_shared(job: Job) -> dict[str, Any]:
-    """A shared encoder's speed does not depend on its weights, so only the heads learn."""
-    return train_and_export(job, "shared", "cpu", ("fp16", "int8"), epochs=1, lr=0)
+    """A shared encoder's speed does not depend on its weights, so only the heads learn.
+
+    The rehearsal's tiny one must learn, or it gives all images nearly the same features.
+    """
+    settings = {"epochs": 3} if job.rehearsal else {"epochs": 1, "lr": 0}
+    try:
+        return train_and_export(job, "shared", "cpu", ("fp16", "int8"), **settings)
+    except mwr.BundleError as error:
+        # Export may leave out the CPU's form of INT8, which no row of a GPU needs.
+        out = job.folder / "shared.mwr"
+        forms = {each.form for each in Bundle(out).manifest.variants} if out.exists() else set()
+        if not forms >= {"fp16", "int8-cuda"}:
+            raise
+        return {"summary": str(error)}
 
 
 def train_and_export(

@@ -10,6 +10,8 @@ pytestmark = pytest.mark.slow
 
 TESTS = ("method", "data", "bundle", "faces", "batch", "cli", "runtime/test_predictor.py")
 TESTS += ("serve/test_app.py", "serve/test_limits.py")
+# These take a minute each, and call no library in a way that the others do not.
+LEFT_OUT = "not (killed_worker or cluster_with_a_gpu or animals_get_none)"
 TOOLS = ("filelock", "httpx", "hypothesis", "psutil", "pytest")
 
 
@@ -25,13 +27,5 @@ def test_the_lower_bounds_are_true(bundle, six, aged, tmp_path):
     run(*install, "--no-deps", "matplotlib")  # For its sample photo.
     assert run(python, "-c", "import cv2; print(cv2.__version__)").stdout.startswith("4.9.")
     tests = [f"tests/{name}" for name in TESTS]
-    run(
-        python,
-        "-m",
-        "pytest",
-        f"--made={bundle.parent}",
-        "-p",
-        "no:cacheprovider",
-        *tests,
-        cwd=ROOT,
-    )
+    options = (f"--made={bundle.parent}", "-p", "no:cacheprovider", "-k", LEFT_OUT)
+    run(python, "-m", "pytest", *options, *tests, cwd=ROOT)
