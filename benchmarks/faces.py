@@ -109,7 +109,9 @@ def processes(data: Path, folder: Path) -> dict[str, Any]:
     mwr.load_image(photo).resize((3000, 4000)).save(large := folder / "large.jpg", quality=92)
     crops = [str(each) for each in islice((data / "appa-real" / "valid").iterdir(), 1000)]
     return {
-        "crops": process_costs(str(AGES), crops, [1, 100, 1000], {"device": "cpu"}),
+        "crops": process_costs(
+            str(AGES), crops, [1, 100, 1000], {"device": "cpu", "aligned": True}
+        ),
         "photo": process_costs(str(AGES), [str(photo)], [1], FACES),
         "large": process_costs(str(AGES), [str(large)], [1, 10], FACES),
     }

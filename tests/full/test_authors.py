@@ -80,8 +80,7 @@ def test_the_pairs(utk):
         return (digest(UTK / "utk" / row[f"{end}_filename"]) for end in ("lower", "upper"))
 
     theirs = {
-        (r["regressor"], int(r["lower"]), int(r["upper"]), *pair(r))
-        for r in rows_of("pairs.csv")
+        (r["regressor"], int(r["lower"]), int(r["upper"]), *pair(r)) for r in rows_of("pairs.csv")
     }
     assert len(ours & theirs) >= 0.98 * len(theirs) > 0
 
