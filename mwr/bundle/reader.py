@@ -54,19 +54,18 @@ class Bundle:
     def variants(self, device: str, precision: str, fastest: Sequence[str]) -> list[Variant]:
         """Those that suit a backend, which runs the precisions in `fastest`, in that order."""
         self.check_precision(precision)
-        devices = {each.device for each in self.manifest.variants if each.precision == precision}
-        if devices and not devices & {"any", device}:
+        held = [each for each in self.manifest.variants if precision in ("auto", each.precision)]
+        usable = [each for each in held if each.device in ("any", device)]
+        if precision != "auto" and not usable:
             raise BackendError(
-                f"{self.path} holds {precision} for {devices.pop()} only, and not for {device}: "
+                f"{self.path} holds {precision} for {held[0].device} only, and not for {device}: "
                 "choose another --precision"
             )
         return [
             variant
             for wanted in fastest
-            for variant in self.manifest.variants
-            if variant.precision == wanted
-            and (precision == wanted or (precision == "auto" and variant.auto))
-            and variant.device in ("any", device)
+            for variant in usable
+            if variant.precision == wanted and (precision != "auto" or variant.auto)
         ]
 
     def check_precision(self, precision: str) -> None:
