@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -90,6 +91,12 @@ def bundle(made, trained, glasses):
         write_manifest(out, structs.replace(manifest, variants=variants))
 
     return made("glasses.mwr", write)
+
+
+@pytest.fixture
+def copy(bundle, tmp_path):
+    """A copy of `bundle` that the test may change."""
+    return shutil.copytree(bundle, tmp_path / "copy.mwr")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pytest
 from msgspec import structs
@@ -7,11 +6,6 @@ from msgspec import structs
 from mwr.bundle.manifest import write_manifest
 from mwr.bundle.reader import Bundle
 from tests.support import mwr, refusal
-
-
-@pytest.fixture
-def copy(bundle, tmp_path):
-    return shutil.copytree(bundle, tmp_path / "copy.mwr")
 
 
 def test_info(bundle):

@@ -10,7 +10,7 @@ from mwr import ImageError, InputError, Predictor
 from mwr.data.images import load_image
 from tests.conftest import SMALL
 from tests.data.test_images import saved
-from tests.support import evaluation, mwr, refusal
+from tests.support import evaluation, mwr, needs_torch, refusal
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
 GREY = COLOUR[..., 0]
@@ -64,8 +64,8 @@ def test_what_fills_its_range_or_has_8_bits_is_left_alone():
         load_image(GREY, bits=4)
 
 
+@needs_torch
 def test_a_bundle_reads_as_its_training_did(glasses, tmp_path):
-    pytest.importorskip("torch")
     for path in (glasses / "few").glob("*/*.png"):
         (folder := tmp_path / "scans" / path.parent.name).mkdir(parents=True, exist_ok=True)
         grey = np.asarray(Image.open(path).convert("L"))

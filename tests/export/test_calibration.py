@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -92,13 +91,12 @@ def test_too_few_images_give_none_and_adapting_adds_it(trained, glasses, picture
         )
 
 
-def test_a_damaged_distribution_is_refused(bundle, tmp_path):
-    out = shutil.copytree(bundle, tmp_path / "b.mwr")
-    (out / "distribution.npz").write_bytes(b"")
+def test_a_damaged_distribution_is_refused(copy):
+    (copy / "distribution.npz").write_bytes(b"")
     with pytest.raises(BundleError, match=r"distribution\.npz is damaged"):
-        Predictor(out)
-    manifest = json.loads((out / "manifest.json").read_text())
+        Predictor(copy)
+    manifest = json.loads((copy / "manifest.json").read_text())
     del manifest["checksums"]["distribution.npz"]
-    (out / "manifest.json").write_text(json.dumps(manifest))
+    (copy / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(BundleError, match="lacks its file"):
-        Predictor(out)
+        Predictor(copy)

@@ -49,13 +49,12 @@ def test_onnx_runtime_fuses_the_convolutions(bundle, tmp_path, form, slow):
     assert not kinds & {slow, "Relu", "BatchNormalization"}
 
 
-def test_exactly_what_was_asked_for_replaces_an_old_bundle(trained, bundle, tmp_path):
-    out = shutil.copytree(bundle, tmp_path / "b.mwr")
+def test_exactly_what_was_asked_for_replaces_an_old_bundle(trained, copy):
     options = ("--precision", "fp16", "--max-references", 50, "--gamma", "random")
-    mwr("export", trained, "--out", out, *options)
-    about = json.loads(mwr("info", out, "--format", "json").stdout)["bundle"]
+    mwr("export", trained, "--out", copy, *options)
+    about = json.loads(mwr("info", copy, "--format", "json").stdout)["bundle"]
     assert (about["precisions"], about["references"]) == (["fp16"], 50)
-    assert not list(out.glob("*fp32*")) and not list(out.glob("*int8*"))
+    assert not list(copy.glob("*fp32*")) and not list(copy.glob("*int8*"))
 
 
 def test_a_bundle_whose_ranks_move_is_not_written(trained, tmp_path, monkeypatch):
@@ -84,13 +83,12 @@ def test_an_interrupted_export_leaves_nothing(trained, tmp_path):
     assert not [path for path in tmp_path.iterdir() if "b.mwr" in path.name]
 
 
-def test_nothing_of_the_users_is_replaced(trained, bundle, tmp_path):
-    out = shutil.copytree(bundle, tmp_path / "b.mwr")
-    (out / "notes.txt").write_text("mine")
-    assert "also holds notes.txt" in refusal("export", trained, "--out", out)
-    for other in (tmp_path, out / "notes.txt"):
+def test_nothing_of_the_users_is_replaced(trained, copy, tmp_path):
+    (copy / "notes.txt").write_text("mine")
+    assert "also holds notes.txt" in refusal("export", trained, "--out", copy)
+    for other in (tmp_path, copy / "notes.txt"):
         assert "something other than a bundle" in refusal("export", trained, "--out", other)
-    assert (out / "notes.txt").read_text() == "mine"
+    assert (copy / "notes.txt").read_text() == "mine"
 
 
 def test_intervals_need_enough_unseen_images(trained, glasses, tmp_path):

@@ -1,7 +1,6 @@
 """No backend is used before it has reproduced the probe."""
 
 import json
-import shutil
 
 import numpy as np
 import onnxruntime
@@ -83,8 +82,7 @@ def test_the_cpu_is_probed_too(bundle, monkeypatch, output, part, mix_up):
 @pytest.mark.parametrize(
     ("name", "part"), [("probe_features_0", "encoder 0"), ("probe_estimates_2", "local1 head")]
 )
-def test_results_other_than_the_bundles_own(card, bundle, tmp_path, device, name, part):
-    copy = shutil.copytree(bundle, tmp_path / "b.mwr")
+def test_results_other_than_the_bundles_own(card, copy, device, name, part):
     arrays = dict(np.load(copy / "references.npz"))
     np.savez(copy / "references.npz", **arrays | {name: arrays[name] * 1.2})
     manifest = json.loads((copy / "manifest.json").read_text())

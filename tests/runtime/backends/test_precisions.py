@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pytest
 from msgspec import structs
@@ -10,8 +9,7 @@ from tests.support import mwr, refusal
 
 
 @pytest.mark.parametrize(("held", "asked"), [("cuda", "cpu"), ("cpu", "cuda")])
-def test_int8_for_the_other_device_only(bundle, tmp_path, pictures, card, held, asked):
-    copy = shutil.copytree(bundle, tmp_path / "copy.mwr")
+def test_int8_for_the_other_device_only(copy, pictures, card, held, asked):
     manifest = Bundle(copy).manifest
     variants = tuple(each for each in manifest.variants if each.device != asked)
     write_manifest(copy, structs.replace(manifest, variants=variants))
