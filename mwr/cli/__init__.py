@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from mwr.data.memory import use_small_image_blocks
 from mwr.data.text import printable
 from mwr.errors import MWRError, without_long_words
 from mwr.progress import show_progress
@@ -65,6 +66,7 @@ def main(ctx: click.Context, verbose: bool) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Or Python's last garbage collections take a tenth of a short command's time.
     atexit.register(gc.freeze)
+    use_small_image_blocks()
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     if threading.current_thread() is threading.main_thread():
         # As an exception, so that half-written folders are removed.

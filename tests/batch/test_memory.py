@@ -1,9 +1,12 @@
 """Many pictures take the memory of one, in a whole `mwr predict` process."""
 
+import sys
+
+import pytest
 from PIL import ExifTags, Image
 
 from mwr.bench.speed.processes import process_costs
-from tests.support import AGES, UTK, needs_data
+from tests.support import AGES, UTK, needs_data, run
 
 pytestmark = needs_data
 
@@ -26,3 +29,20 @@ def test_twelve_megapixel_photos_that_need_turning(tmp_path):
     photo.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "photo.jpg", exif=exif)
     one, many = peaks([tmp_path / "photo.jpg"], 10, faces=True)
     assert many < min(one + 25, 300)
+
+
+@pytest.mark.parametrize(("asked", "megabytes"), [(None, [16, 1]), ("4m", [4, 4])])
+def test_only_the_command_makes_pillows_blocks_small(asked, megabytes, monkeypatch):
+    """With large blocks the photos' test above fails too, but only in some runs."""
+    monkeypatch.delenv("PILLOW_BLOCK_SIZE", raising=False)
+    if asked:
+        monkeypatch.setenv("PILLOW_BLOCK_SIZE", asked)
+    program = """
+import sys, PIL.Image, mwr, mwr.cli
+mwr.Predictor(sys.argv[1], "cpu").close()
+before = PIL.Image.core.get_block_size()
+mwr.cli.main(["info", sys.argv[1]], standalone_mode=False)
+print(before >> 20, PIL.Image.core.get_block_size() >> 20)
+"""
+    printed = run(sys.executable, "-c", program, AGES).stdout
+    assert list(map(int, printed.split()[-2:])) == megabytes
