@@ -41,7 +41,7 @@ OLD = $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev
 .venv-gpu/installed: pyproject.toml
 	@nvidia-smi >/dev/null 2>&1 || { echo "No GPU here: try make gpu REHEARSE=1" >&2; exit 1; }
 	$(PYTHON) -m venv .venv-gpu
-	.venv-gpu/bin/pip install --quiet --editable ".[gpu$(OLD),train$(OLD)]" hypothesis pytest
+	.venv-gpu/bin/pip install --quiet --editable ".[gpu$(OLD),train$(OLD),video]" ./models hypothesis pytest
 	-.venv-gpu/bin/pip install --quiet --editable ".[tensorrt-rtx$(OLD)]"
 	-.venv-gpu/bin/pip install --quiet --editable ".[tensorrt$(OLD)]"
 	-.venv-gpu/bin/pip install --quiet cupy-cuda$(if $(OLD),12,13)x

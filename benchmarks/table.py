@@ -9,6 +9,7 @@ from benchmarks.tables import FOLDER, accuracy, packed, speed
 
 TABLES: tuple[tuple[str, Callable[[], str]], ...] = (
     ("README.md", speed.rates_table),
+    ("README.md", speed.gpu_rates),
     ("README.md", speed.headline_table),
     ("docs/speed.md", speed.rates_table),
     ("docs/speed.md", speed.stages_table),
@@ -32,8 +33,11 @@ TABLES: tuple[tuple[str, Callable[[], str]], ...] = (
 
 def _rewrite(page: Path, new: str) -> None:
     """Replace the table that begins with the same two columns."""
-    start = re.escape("|".join(new.split("|")[:3]))
-    text = re.sub(rf"(?m)^{start}.*\n(\|.*\n)*", lambda _: new, page.read_text(encoding="utf-8"))
+    start, text = re.escape("|".join(new.split("|")[:3])), page.read_text(encoding="utf-8")
+    if new == speed.gpu_rates():
+        text = text.replace(speed.NO_GPU_FIGURES, new)
+    if new.startswith("|"):
+        text = re.sub(rf"(?m)^{start}.*\n(\|.*\n)*", lambda _: new, text)
     page.write_text(text, encoding="utf-8")
 
 

@@ -15,7 +15,7 @@ from mwr.networks.options import Selection
 from mwr.options import Options
 from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.extras import Extras
-from mwr.runtime.options import PredictorOptions
+from mwr.runtime.options import BuildOptions, PredictorOptions
 from mwr.serve.limits import Limits
 from mwr.train.settings import Settings, TrainOptions
 
@@ -42,7 +42,7 @@ SECTIONS = {
     "Errors and progress": ("errors", "progress"),
 }
 OPTIONS: tuple[type[Options], ...] = (
-    *(RuntimeOptions, PredictorOptions, JobOptions, Extras, Limits),
+    *(RuntimeOptions, PredictorOptions, BuildOptions, JobOptions, Extras, Limits),
     *(ListOptions, DecisionOptions, Settings, TrainOptions, ExportOptions, Selection),
 )
 INTRODUCTION = """\

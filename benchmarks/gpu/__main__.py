@@ -62,7 +62,11 @@ def _read(path: Path) -> Record:
 def _publish(name: str, record: Record) -> None:
     """Put a step's speeds where the README's table is made from."""
     found = record["found"] | {"stand_ins": record["stand_ins"]}
-    card = re.sub(r"\W|nvidia|geforce", "", found["results"][0]["hardware"].lower())
+    card = re.sub(
+        r"\W|nvidia|geforce",
+        "",
+        found.get("whole_way", found.get("results"))[0]["hardware"].lower(),
+    )
     write_json(FOLDER / f"cuda-{name}-{card}.json", found)
     table.rewrite()
 
@@ -71,7 +75,7 @@ def _publish(name: str, record: Record) -> None:
 @click.argument("steps", nargs=-1, type=click.Choice(list(STEPS)))
 @click.option("--rehearse", is_flag=True, help="At a small size, over the strict driver.")
 @click.option("--out", type=click.Path(path_type=Path), help="Default: a folder in build/.")
-@click.option("--patience", default=2.0, help="A step's limit, as a multiple of its planned time.")
+@click.option("--patience", default=3.0, help="A step's limit, as a multiple of its planned time.")
 @click.option("--inside", is_flag=True, hidden=True)
 def main(
     steps: tuple[str, ...], rehearse: bool, out: Path | None, patience: float, inside: bool
@@ -87,7 +91,8 @@ def main(
         click.echo(f"{name}: ", nl=False, err=True)
         record = _supervise(job, name, patience * STEPS[name][1])
         click.echo(f"{record['status']} after {record['seconds']:.0f} s", err=True)
-        if "first_result_seconds" in record.get("found", {}) and not rehearse:
+        timed = record.get("found", {}).keys() & {"first_result_seconds", "whole_way"}
+        if timed and record["status"] == "passed" and not rehearse:
             _publish(name, record)
     records = {name: record for name, path in paths.items() if "seconds" in (record := _read(path))}
     (job.folder / "report.md").write_text(text := report(records, rehearse))

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from mwr.errors import MissingExtraError
+from mwr.runtime.backends.options import RuntimeOptions
+
 ROOT = Path(__file__).parent.parent.parent
 DATA = Path(os.environ.get("DATA") or ROOT.parent / "shared" / "data")
 
@@ -18,6 +21,14 @@ class SkippedError(Exception):
 def need(*modules: str) -> None:
     if missing := [name for name in modules if not find_spec(name)]:
         raise SkippedError(f"{missing[0]} is not installed")
+
+
+def need_backend(backend: str) -> None:
+    options = RuntimeOptions(device="cuda", backend=backend)
+    try:
+        options.candidates()[0].load().describe(backend, options)
+    except MissingExtraError as error:
+        raise SkippedError(str(error)) from error
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,11 @@ class Job:
         return self.folder / "engines"
 
     def bundle(self, name: str) -> Path:
+        """Without the data a rehearsal downloads nothing, and `ages` stands in for the large."""
+        if name == "small" or (name == "large" and self.rehearsal and not DATA.is_dir()):
+            return ROOT / "models" / "ages.mwr"
+        if name == "large":
+            return Path("ages-large")
         if not (path := self.folder / f"{name}.mwr").exists():
             raise SkippedError(f"the step export-{name} has not passed")
         return path

@@ -6,6 +6,7 @@ from typing import Any
 from benchmarks.tables import markdown
 
 Record = dict[str, Any]
+_ROWS = ("results", "baselines", "whole_way")
 Figure = Callable[[float | None, str], str]
 
 
@@ -15,7 +16,7 @@ def report(records: dict[str, Record], rehearsal: bool) -> str:
         return "?" if value is None or rehearsal else format(value, form)
 
     found = [record.get("found", {}) for record in records.values()]
-    runs = [row for each in found for row in each.get("results", []) + each.get("baselines", [])]
+    runs = [row for each in found for key in _ROWS for row in each.get(key, [])]
     versions = {name: v for row in runs for name, v in row.get("versions", {}).items()}
     cards = {
         row["hardware"] for row in runs if "hardware" in row and row.get("device", "cpu") != "cpu"
@@ -48,6 +49,13 @@ def _lines(record: Record, figure: Figure) -> Iterator[str]:
             f"first result after {figure(found['first_result_seconds'], '.1f')} s, and after "
             f"{figure(found['cached_first_result_seconds'], '.1f')} s with its engines cached"
         )
+    elif "whole_way" in found:
+        for row in found["whole_way"]:
+            yield (
+                f"{row['input']}: {figure(row['fps'], ',.0f')} fps, and "
+                f"{figure(row['cpu_search_fps'], ',.0f')} with the search on the CPU. It finds "
+                f"{row['found']:.0%} of those faces, {row['shift']:.2f} years apart"
+            )
     elif "batch_ms" in found:
         yield (
             f"a batch takes {figure(found['batch_ms'], '.2f')} ms, and its kernels and copies "

@@ -12,12 +12,14 @@ from typing import Any
 from xml.etree import ElementTree
 
 import mwr
-from benchmarks.gpu.job import DATA, ROOT, Job, SkippedError, need
+from benchmarks.gpu.frames import frames
+from benchmarks.gpu.job import DATA, ROOT, Job, need, need_backend
 from benchmarks.gpu.models import export_shared, export_six, references, train_and_export
 from benchmarks.gpu.profiling import profile
-from mwr.runtime.backends.options import RuntimeOptions
 
 Found = dict[str, Any]
+
+_OF_THE_PAPER = ("six", "shared")
 
 
 def tests(job: Job) -> Found:
@@ -56,18 +58,15 @@ def speed(job: Job, model: str, backend: str) -> Found:
     """What `mwr bench` gives, and the time to the first result with the cache as it is."""
     bundle, images = job.bundle(model), references(job)[1]
     options: Found = {"device": "cuda", "backend": backend, "cache_dir": job.engines}
-    timing: Found = {"batch": (1, job.batch) if model == "six" else job.batch, "start_up": False}
-    timing |= {"seconds": job.seconds, "precision": "fp16" if model == "six" else "auto"}
+    timing: Found = {"batch": job.batch if model == "shared" else (1, job.batch), "start_up": False}
+    timing |= {"seconds": job.seconds, "precision": "auto" if model == "shared" else "fp16"}
+    options["aligned"] = True
     with job.card():
-        try:
-            entry = RuntimeOptions(device="cuda", backend=backend).candidates()[0]
-            entry.load().describe(backend, RuntimeOptions(device="cuda", backend=backend))
-        except mwr.MissingExtraError as error:
-            raise SkippedError(str(error)) from error
+        need_backend(backend)
         starts = [_first_result(bundle, options | {"max_batch": job.batch}) for _ in range(2)]
-        baselines = bool(find_spec("torch")) and not job.rehearsal
+        baselines = bool(find_spec("torch")) and not job.rehearsal and model in _OF_THE_PAPER
         found = mwr.bench.bench(bundle, [images], baselines=baselines, **timing, **options)
-    if job.rehearsal:
+    if job.rehearsal and model in _OF_THE_PAPER:
         timing |= {"device": "cpu", "batch": 1, "baselines": True, "compile": False}
         found["baselines"] = mwr.bench.bench(bundle, [images], **timing)["baselines"]
     return found | {"first_result_seconds": starts[0], "cached_first_result_seconds": starts[1]}
@@ -106,19 +105,36 @@ def train(job: Job) -> Found:
     return found | {"summary": f"3 epochs and an export on {job.torch_device}"}
 
 
+# The seconds for each backend. TensorRT itself times its kernels while it builds.
+_PLANNED = {
+    "frames": (60, 110, 20),
+    "small": (10, 15, 10),
+    "large": (70, 60, 15),
+    "six": (80, 110, 45),
+    "shared": (35, 70, 25),
+}
+
+
+def _on_each_backend(*kinds: str) -> dict[str, tuple[Callable[[Job], Found], int]]:
+    return {
+        f"{kind}-{backend}": (
+            partial(frames if kind == "frames" else partial(speed, model=kind), backend=backend),
+            _PLANNED[kind][number],
+        )
+        for number, backend in enumerate(("tensorrt-rtx", "tensorrt", "onnxruntime"))
+        for kind in kinds
+    }
+
+
 STEPS: dict[str, tuple[Callable[[Job], Found], int]] = {
-    "tests": (tests, 210),
-    "check": (check, 120),
-    "export-six": (export_six, 90),
-    "export-shared": (export_shared, 60),
-    "six-tensorrt-rtx": (partial(speed, model="six", backend="tensorrt-rtx"), 120),
-    "shared-tensorrt-rtx": (partial(speed, model="shared", backend="tensorrt-rtx"), 50),
-    "six-tensorrt": (partial(speed, model="six", backend="tensorrt"), 180),
-    "shared-tensorrt": (partial(speed, model="shared", backend="tensorrt"), 120),
-    "six-onnxruntime": (partial(speed, model="six", backend="onnxruntime"), 70),
-    "shared-onnxruntime": (partial(speed, model="shared", backend="onnxruntime"), 40),
-    "ranks": (ranks, 50),
-    "train": (train, 60),
-    "profile": (profile, 30),
+    "tests": (tests, 170),
+    "check": (check, 65),
+    **_on_each_backend("frames", "small", "large"),
+    "export-six": (export_six, 80),
+    "export-shared": (export_shared, 50),
+    **_on_each_backend(*_OF_THE_PAPER),
+    "ranks": (ranks, 40),
+    "train": (train, 40),
+    "profile": (profile, 20),
 }
 """Each with the seconds that are planned for it, which make twenty minutes."""

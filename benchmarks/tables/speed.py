@@ -10,6 +10,7 @@ from benchmarks.tables import FOLDER, markdown, result_of
 
 MODELS = {
     "ages": "`ages`",
+    "small": "`ages`",
     "large": "`ages-large`",
     "six": "Six VGG16",
     "shared": "One shared VGG16",
@@ -19,11 +20,13 @@ ROWS = (
     ("cpu", "large", "int8", 1),
     ("cpu", "six", "fp32", 1),
     ("cpu", "six", "int8", 1),
+    *(("cuda", model, "fp16", batch) for model in ("small", "large") for batch in (1, 64)),
     ("cuda", "six", "fp16", 1),
     ("cuda", "six", "fp16", 64),
     ("cuda", "shared", "fp16", 64),
     ("cuda", "shared", "int8", 64),
 )
+NO_GPU_FIGURES = "There are no figures for a GPU yet, since none of this has run on one.\n"
 HEADER = (
     *("Model", "Batch", "Hardware and backend", "fps", "In a stream", "From JPEG"),
     *("Over plain PyTorch", "Over tuned", "Of ceiling"),
@@ -60,8 +63,7 @@ def _measured(device: str, model: str, precision: str, batch: int) -> Iterator[l
 
 def _rows() -> Iterator[list[str]]:
     for device, model, kind, batch in ROWS:
-        empty = [f"{'GPU' if device == 'cuda' else 'CPU'}: not measured", *[""] * 6]
-        for figures in list(_measured(device, model, kind, batch)) or [empty]:
+        for figures in _measured(device, model, kind, batch):
             yield [f"{MODELS[model]}, {kind.upper()}", str(batch), *figures]
 
 
@@ -71,7 +73,7 @@ def headline_table() -> str:
 
 
 def comparison_table() -> str:
-    return markdown(HEADER, [row for row in _rows() if row[3]])
+    return markdown(HEADER, list(_rows()))
 
 
 def breakdown_table() -> str:
@@ -95,6 +97,24 @@ def rates_table() -> str:
         for name, row in _whole_way()
     ]
     return markdown(("From the file, with `ages`", "fps", "OpenCV's way", "Ratio"), rows)
+
+
+def gpu_rates() -> str:
+    """The rows of `make gpu` for whole pictures, or the sentence that stands in their place."""
+    rows = [
+        [
+            row["input"],
+            f"{row['hardware']}; {', '.join(map(' '.join, row['versions'].items()))}{note}",
+            _fps(row["fps"]),
+            _fps(row["cpu_search_fps"]),
+        ]
+        for path in sorted(FOLDER.glob("cuda-frames-*.json"))
+        for result in [json.loads(path.read_text())]
+        for note in ["; stand-in images" * result["stand_ins"]]
+        for row in result["whole_way"]
+    ]
+    header = "On a GPU, with `ages`", "Hardware and backend", "fps", "With the search on the CPU"
+    return markdown(header, rows) if rows else NO_GPU_FIGURES
 
 
 def stages_table() -> str:

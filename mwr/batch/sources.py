@@ -18,6 +18,7 @@ from mwr.data.folders import SUFFIXES, images_among, images_under
 from mwr.data.images import ImageLike, Pixels
 from mwr.data.video import VIDEO_SUFFIXES, is_address, is_stream, shown_name
 from mwr.errors import ImageError, InputError
+from mwr.faces.detection import FaceFinder
 from mwr.files import PathLike
 from mwr.runtime.crops import Cropper
 from mwr.runtime.probe import synthetic_images
@@ -103,9 +104,7 @@ def prepared_images(
     """
     whole = cropper = Cropper(manifest.preprocessing)
     if (paths := image_paths(inputs, most)) and manifest.subject == FACES:
-        from mwr.faces.detection import FaceFinder
-
-        cropper = Cropper(manifest.preprocessing, cache(FaceFinder), keep_crops=True)
+        cropper = Cropper(manifest.preprocessing, cache(FaceFinder), True, keep_crops=True)
     images: list[Any] = []
     for path in paths:
         if isinstance(crops := cropper(path) or whole(path), ImageError):

@@ -23,14 +23,14 @@ _FLOOR = 1e-4
 LEAST_FAMILIARITY = {0.7: 0.8, 0.88: 0.1, 0.89: UNFAMILIAR}
 
 
-def doubtful_faces(familiarity: Array, scores: Array) -> Array:
-    """Which are unfamiliar. The less sure the detector is of a face, the more familiar it must be.
+def is_unfamiliar(familiarity: Array, scores: Array | None = None) -> Array:
+    """`scores` are the detector's. The less sure it is of a face, the more familiar that must be.
 
     A dog or a monkey often passes each of the two tests alone, but narrowly.
     """
-    least = np.interp(scores, list(LEAST_FAMILIARITY), list(LEAST_FAMILIARITY.values()))
-    doubtful: Array = familiarity < least
-    return doubtful
+    limits = list(LEAST_FAMILIARITY), list(LEAST_FAMILIARITY.values())
+    unfamiliar: Array = familiarity < (UNFAMILIAR if scores is None else np.interp(scores, *limits))
+    return unfamiliar
 
 
 def familiarity_arrays(references: Array, count: int, validation: Array | None = None) -> Arrays:

@@ -6,6 +6,7 @@ from PIL import Image
 
 from mwr.data.depth import BitsOption
 from mwr.data.images import ImageLike, Pixels, load_image
+from mwr.data.pictures import Picture
 from mwr.method.arrays import Array
 
 # Where UTKFace's crops have the eyes, the nose and the mouth corners, as shares of the side.
@@ -60,17 +61,15 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
         points: Array = (np.array(self.face_template) * self.resize - offset) @ [1, 1j]
         return points
 
-    def box(self, image: Image.Image, x: float = 0.5, y: float = 0.5, zoom: float = 1.0) -> Box:
+    def box(
+        self, image: Image.Image | Picture, x: float = 0.5, y: float = 0.5, zoom: float = 1.0
+    ) -> Box:
         """The crop in the image's own pixels. `x` and `y` slide it from one edge to the other."""
         share = min(1.0, self.size / self.resize / zoom)
         width, height = (min(image.size),) * 2 if self.keep_aspect else image.size
-        spare_x, spare_y = image.width - width * share, image.height - height * share
-        return (
-            x * spare_x,
-            y * spare_y,
-            image.width - (1 - x) * spare_x,
-            image.height - (1 - y) * spare_y,
-        )
+        wide, high = image.size
+        spare_x, spare_y = wide - width * share, high - height * share
+        return x * spare_x, y * spare_y, wide - (1 - x) * spare_x, high - (1 - y) * spare_y
 
     def crop(self, image: Image.Image, box: Box) -> Image.Image:
         # Pillow's filters antialias and OpenCV's do not; the weights were trained on Pillow's.

@@ -1,6 +1,7 @@
 """A video's frame in the planes that its decoder gave."""
 
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import cv2
@@ -8,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from mwr.data.images import Pixels
-from mwr.data.pictures import SKETCH, Region, Size
+from mwr.data.pictures import SKETCH, Layout, Region, Size
 from mwr.method.arrays import Array
 
 FORMATS = ("yuv420p", "yuvj420p")
@@ -25,7 +26,10 @@ def _to_rgb(space: int, full_range: bool) -> Array:
         [[1, 0, from_v], [1, -from_u * blue / green, -from_v * red / green], [1, from_u, 0]]
     )
     matrix *= 1 if full_range else [255 / 219, 255 / 224, 255 / 224]
-    return np.column_stack([matrix, -matrix @ [0 if full_range else 16, 128, 128]])
+    whole = np.column_stack([matrix, -matrix @ [0 if full_range else 16, 128, 128]])
+    # OpenCV rounds so for bytes, and a GPU must give the same.
+    rounded: Array = np.round(whole * 1024) / 1024
+    return rounded
 
 
 class YuvFrame:
@@ -33,6 +37,7 @@ class YuvFrame:
 
     def __init__(self, frame: Any) -> None:
         self.size: Size = frame.width, frame.height
+        self._frame = frame
         self._planes = [
             np.ndarray((each.height, each.width), np.uint8, each, strides=(each.line_size, 1))
             for each in frame.planes
@@ -53,6 +58,13 @@ class YuvFrame:
 
     def image(self) -> Image.Image:
         return Image.fromarray(self.part((0, 0, *self.size), self.size))
+
+    def layout(self) -> Layout:
+        planes = self._frame.planes
+        blocks = [np.frombuffer(each, np.uint8) for each in planes]
+        starts = accumulate(map(len, blocks), initial=0)
+        channels = [(next(starts), each.line_size, 1, each.height, each.width) for each in planes]
+        return Layout(blocks, channels, _to_rgb(*self._colours), halves=True)
 
 
 def _resized(plane: Array, size: Size) -> Array:

@@ -9,7 +9,7 @@ import onnx
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from mwr.bundle.graph_builder import quietly
+from mwr.graphs.models import quietly
 
 _NORMALISATIONS = {
     *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization"),

@@ -7,21 +7,18 @@ The runtime ships it as a file, since it has no `onnx` package to write one with
 import numpy as np
 import onnx
 
-from mwr.bundle.graph_builder import BATCH, GraphBuilder, tensor
+from mwr.graphs.models import BATCH
+from mwr.graphs.values import Graph
 from mwr.runtime.backends.cuda.plan import GATHER
 
 
 def gather_graph() -> onnx.ModelProto:
-    graph = GraphBuilder()
-    frame: list[int | str] = ["height", "width", 3]
+    graph = Graph()
+    frames = graph.input("frames", np.uint8, ["held", "height", "width", 3])
+    rows = graph.input("rows", np.int32, [BATCH])
     # TensorRT cannot gather uint8. FP16 holds each byte exactly, and the casts fuse away.
-    picked = graph.op("Gather", graph.cast("frames", np.float16), "rows")
-    graph.cast(picked, np.uint8, name="gathered")
-    inputs = [tensor("frames", np.uint8, ["held", *frame]), tensor("rows", np.int32, [BATCH])]
-    model = graph.model("gather", inputs, [tensor("gathered", np.uint8, [BATCH, *frame])])
-    # The file's checksum is in its engine's cache key, which a new release need not change.
-    model.ClearField("producer_version")
-    return model
+    picked = frames.astype(np.float16).op("Gather", rows).astype(np.uint8)
+    return graph.model("gather", gathered=(picked, [BATCH, "height", "width", 3]))
 
 
 if __name__ == "__main__":

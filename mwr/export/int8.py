@@ -9,9 +9,9 @@ from typing import Any
 import onnx
 from onnxruntime import quantization
 
-from mwr.bundle.graph_builder import drop_unused_weights, quietly
 from mwr.data.images import Pixels
 from mwr.errors import BundleError
+from mwr.graphs.models import drop_unused_weights, quietly
 from mwr.method.arrays import Array
 
 OFFSET = "features_offset"

@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 from msgspec import structs
 
-from mwr.bundle.graph_builder import weights_of
 from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle
 from mwr.data.labels import Sample, prepared
@@ -21,6 +20,7 @@ from mwr.export.judging import Judge
 from mwr.export.sensitivity import harmless_layers
 from mwr.export.variant_files import write_variant
 from mwr.export.verification import IMAGES, Expected, verify
+from mwr.graphs.models import weights_of
 from mwr.method.arrays import Arrays
 from mwr.onnx_runtime import cpu_session
 from mwr.runtime.agreement import Agreement

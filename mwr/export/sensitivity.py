@@ -10,8 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from mwr.bundle.graph_builder import GraphBuilder, tensor
 from mwr.data.images import Pixels
+from mwr.graphs.models import opset_of
+from mwr.graphs.values import Graph, Value
 from mwr.method.arrays import Array
 from mwr.onnx_runtime import cpu_session
 from mwr.progress import progress
@@ -56,23 +57,23 @@ def harmless_layers(model: onnx.ModelProto, images: Pixels) -> list[str]:
 
 def _with_switches(model: onnx.ModelProto, layers: Sequence[str]) -> onnx.ModelProto:
     """Where the new input `rounded` says so, a layer's activations are rounded to eight bits."""
-    model, graph = copy.deepcopy(model), GraphBuilder("switch/")
+    model, graph = copy.deepcopy(model), Graph("switch/")
+    graph.inputs += model.graph.input
+    switches = graph.input("rounded", bool, [len(layers)])
 
-    def rounding(value: str, layer: int, name: str | None = None) -> str:
-        whole = graph.op("DynamicQuantizeLinear", value)
-        graph.nodes[-1].output.extend([f"{whole}_scale", f"{whole}_zero"])
-        back = graph.op("DequantizeLinear", *graph.nodes[-1].output)
-        switch = graph.op("Gather", "rounded", graph.constant(layer, np.int64))
-        return graph.op("Where", switch, back, value, name=name)
+    def rounding(name: str, layer: str) -> Value:
+        exact = Value(graph, name)
+        whole, *about = exact.ops("DynamicQuantizeLinear", [np.uint8, np.float32, np.uint8])
+        back = whole.op("DequantizeLinear", *about, dtype=np.float32)
+        return switches[layers.index(layer)].where(back, exact)
 
     for node in model.graph.node:
         if node.name in layers:
-            node.input[0] = rounding(node.input[0], layers.index(node.name))
+            node.input[0] = rounding(node.input[0], node.name).name
         graph.nodes.append(node)
         if node.name in layers and node.op_type == "Conv":
             name, node.output[0] = node.output[0], f"{node.output[0]}_exact"
-            rounding(node.output[0], layers.index(node.name), name)
+            rounding(node.output[0], node.name).named(name)
     graph.weights += model.graph.initializer
-    graph.opset = max(each.version for each in model.opset_import if not each.domain)
-    inputs = [*model.graph.input, tensor("rounded", bool, [len(layers)])]
-    return graph.model("switches", inputs, model.graph.output)
+    graph.opset = opset_of(model)
+    return graph.model("switches", features=(Value(graph, "features"), None))

@@ -16,7 +16,6 @@ import onnx
 from msgspec import Struct, structs
 from onnx import numpy_helper
 
-from mwr.bundle.graph_builder import weights_of
 from mwr.bundle.manifest import write_manifest
 from mwr.bundle.reader import Bundle
 from mwr.errors import BundleError, first_line
@@ -24,6 +23,7 @@ from mwr.export.draft import Draft
 from mwr.export.fp16 import to_fp16
 from mwr.export.int8 import OFFSET, add_offset, quantised_layers, to_int8, with_plain_weights
 from mwr.files import PathLike, atomic_folder, checksum, write_json
+from mwr.graphs.models import weights_of
 from mwr.method.arrays import Array
 
 log = logging.getLogger(__name__)

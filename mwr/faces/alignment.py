@@ -3,12 +3,12 @@
 import cmath
 import math
 
-import cv2
 import numpy as np
 
 from mwr.data.images import Pixels
-from mwr.data.pictures import Picture, Size
+from mwr.data.pictures import Picture, Region, Size
 from mwr.data.preprocessing import Preprocessing
+from mwr.faces.looks import Cut
 from mwr.method.arrays import Array
 
 # With this much blur, a warp is as sharp as the bicubic resize that a model's crops went through.
@@ -42,17 +42,40 @@ def lies_on_template(points: Array, size: Size, preprocessing: Preprocessing) ->
     return bool(abs(change.real) < SCALE and abs(change.imag) < TURN and shift < SHIFT)
 
 
-def align(picture: Picture, points: Array, targets: Array, side: int) -> Pixels:
-    """A square in which the picture's points lie at the targets. Both count pixels' centres."""
-    factor, shift = similarity(points, targets)
+def cut_out(cut: Cut) -> Pixels:
+    prepare = cut.preprocessing
+    if cut.landmarks is None:
+        return prepare(cut.picture.image())
+    return align(cut.picture, cut.landmarks, prepare.landmarks, prepare.size)
+
+
+def reach(factor: complex, shift: complex, side: int) -> Array:
+    """The x and the y of the corners of a crop with that `similarity`, in the picture."""
     corners = factor * side * np.array([0, 1, 1j, 1 + 1j]) + shift
-    ends, limit = np.array([corners.real, corners.imag]), np.array(picture.size)
-    step = max(1, min(int(abs(factor) / LEFT_TO_BLUR), *picture.size))
+    return np.array([corners.real, corners.imag])
+
+
+def reduction(
+    size: Size, factor: complex, shift: complex, side: int, step: int
+) -> tuple[Region, Size, complex, complex]:
+    """What a crop reads of a picture, its size in squares of `step` pixels, and its similarity."""
+    ends, limit, step = reach(factor, shift, side), np.array(size), max(1, min(step, *size))
     start = np.clip(ends.min(1) - BORDER * step, 0, limit - step).astype(int)
     end = np.clip(ends.max(1) + BORDER * step, start + step, limit).astype(int)
     (left, top), (width, height) = start.tolist(), ((end - start) // step).tolist()
-    region = picture.part((left, top, left + width * step, top + height * step), (width, height))
-    factor, shift = factor / step, (shift - complex(left, top) - (step - 1) * (0.5 + 0.5j)) / step
+    region = left, top, left + width * step, top + height * step
+    shift = (shift - complex(left, top) - (step - 1) * (0.5 + 0.5j)) / step
+    return region, (width, height), factor / step, shift
+
+
+def align(picture: Picture, points: Array, targets: Array, side: int) -> Pixels:
+    """A square in which the picture's points lie at the targets. Both count pixels' centres."""
+    import cv2  # Only here, since a model of whole pictures starts sooner without it.
+
+    factor, shift = similarity(points, targets)
+    step = int(abs(factor) / LEFT_TO_BLUR)
+    part, size, factor, shift = reduction(picture.size, factor, shift, side, step)
+    region = picture.part(part, size)
     if abs(factor) > 1:
         region = cv2.GaussianBlur(region, (5, 5), BLUR * math.sqrt(abs(factor) ** 2 - 1) + 1e-6)  # type: ignore[assignment]
     matrix = np.array(

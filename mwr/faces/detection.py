@@ -1,20 +1,19 @@
 """Find the faces in a picture, whichever way up each is, and align them to a model's template."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from mwr.data.images import Pixels
-from mwr.data.pictures import Photo, Picture, Region, Size
+from mwr.data.pictures import Picture, Region, Size
 from mwr.data.preprocessing import Preprocessing
-from mwr.faces.alignment import align, lies_on_template
-from mwr.faces.options import YUNET, FaceOptions
-from mwr.faces.yunet import Detection, YuNet, distinct, others
+from mwr.faces.alignment import lies_on_template
+from mwr.faces.looks import Cut, Detection, Detector, Look, View, distinct, others
+from mwr.faces.options import FaceOptions
+from mwr.faces.yunet import YuNet
 
 # YuNet sees faces of about 10 to 400 pixels, so a search looks twice: once for the small faces, and
 # once at a small copy with a margin, for those that fill the frame. Its time and its memory grow
@@ -23,7 +22,7 @@ from mwr.faces.yunet import Detection, YuNet, distinct, others
 FINE_PIXELS, FINE_SIDE, FINE_SCALE = 1024 * 768, 2048, 0.75
 COARSE_SIDE, COARSE_SHARE, COARSE_MARGIN = 128, 0.23, 16
 # A close look is at a square of this many times a face's length, scaled to this side.
-_CLOSE_LENGTHS, _CLOSE_SIDE = 1.6, 96
+_CLOSE_LENGTHS, CLOSE_SIDE = 1.6, 96
 _TILE, _TILE_OVERLAP = (1024, 768), 128
 # A face on its side or its head is often found too, with at least the first score, and never with
 # the second. What lies between gets a close look in each turn.
@@ -39,17 +38,21 @@ class Face:
     box: tuple[int, int, int, int]
     """Its x, y, width and height, in pixels."""
     score: float
-    pixels: Pixels
-    """The encoder's input."""
+    pixels: Any
+    """The encoder's input, where the detector's `cut` left it."""
 
 
 class FaceFinder:
-    """Any number of threads can search at once."""
+    """It decides which looks to take, on any device. Any number of threads can search at once.
 
-    def __init__(self, options: FaceOptions | None = None) -> None:
+    All methods but `faces` take a picture that the detector holds.
+    """
+
+    def __init__(
+        self, options: FaceOptions | None = None, detector: Detector | None = None
+    ) -> None:
         self.options = options or FaceOptions()
-        self.path = Path(self.options.detector or YUNET)
-        self.yunet = YuNet(self.path)
+        self.detector = detector or YuNet(self.options.detector_file)
         # A strict limit applies only at the end, so that it cannot change which way is up.
         self._least = min(self.options.min_score, FaceOptions.min_score)
 
@@ -61,52 +64,51 @@ class FaceFinder:
         most: int | None = None,
     ) -> list[Face]:
         """Every face of a photo, the largest first. `keep_crops` aligns none that is already."""
-        found = self.search(picture)
-        if _best(found) < _TURNED and not self.options.thorough and _is_reduced(picture.size):
-            small = self._in_tiles(picture, round(picture.size[0] * fine_scale(*picture.size)), 0)
-            found = distinct([*found, *(each for each in small if each.score >= _TURNED)])
-        return self.aligned(picture, found, preprocessing, keep_crops, most)
+        with self.detector.hold([picture]) as (held,):
+            found = self.search(held)
+            if _best(found) < _TURNED and not self.options.thorough and _is_reduced(held.size):
+                small = self._in_tiles(held, round(held.size[0] * fine_scale(*held.size)), 0)
+                found = distinct([*found, *(each for each in small if each.score >= _TURNED)])
+            return self.aligned([(held, found)], preprocessing, keep_crops, most)[0]
 
     def aligned(
         self,
-        picture: Picture,
-        found: list[Detection],
+        pictures: Sequence[tuple[Picture, list[Detection]]],
         preprocessing: Preprocessing,
         keep_crops: bool = False,
         most: int | None = None,
-    ) -> list[Face]:
-        faces: list[Face] = []
+    ) -> list[list[Face]]:
+        """The faces of each picture that the options admit, cut out together."""
+        kept = [list(self._admitted(found, picture.size))[:most] for picture, found in pictures]
+        cuts = []
+        for (picture, _), own in zip(pictures, kept, strict=True):
+            for each, _ in own:
+                is_crop = keep_crops and lies_on_template(
+                    each.landmarks, picture.size, preprocessing
+                )
+                cuts.append(Cut(picture, preprocessing, None if is_crop else each.landmarks))
+        crops = iter(self.detector.cut(cuts))
+        return [[Face(box, round(e.score, 4), next(crops)) for e, box in own] for own in kept]
+
+    def _admitted(self, found: list[Detection], size: Size) -> Iterator[tuple[Detection, Region]]:
         for each in sorted(found, key=lambda each: -math.prod(each.size)):
-            left, top, right, bottom = np.clip(each.points[:2].view(float), 0, picture.size * 2)
+            left, top, right, bottom = np.clip(each.points[:2].view(float), 0, size * 2)
             box = round(left), round(top), round(right - left), round(bottom - top)
-            if each.score < self.options.min_score or min(box[2:]) < max(1, self.options.min_face):
-                continue
-            if keep_crops and lies_on_template(each.landmarks, picture.size, preprocessing):
-                pixels = preprocessing(picture.image())
-            else:
-                pixels = align(picture, each.landmarks, preprocessing.landmarks, preprocessing.size)
-            faces.append(Face(box, round(each.score, 4), pixels))
-            if len(faces) == most:
-                break
-        return faces
+            if each.score >= self.options.min_score and min(box[2:]) >= max(
+                1, self.options.min_face
+            ):
+                yield each, box
 
     def search(self, picture: Picture, turn: int = 0) -> list[Detection]:
         """Look at the whole picture, first with `turn`. The surest face comes first."""
-        width, height = picture.size
-        fine = picture.part((0, 0, width, height), _scaled(picture.size, fine_scale(width, height)))
-
-        def look_at(pixels: Pixels, turn: int, margin: int = 0) -> list[Detection]:
-            found = self.yunet.detect(pixels, min(self._least, _HINT), turn, margin)
-            return [
-                each.moved((width / pixels.shape[1], height / pixels.shape[0])) for each in found
-            ]
+        (fine, coarse), least = _whole_views(picture), min(self._least, _HINT)
 
         def look(turn: int) -> list[Detection]:
-            found = look_at(fine, turn)
+            (found,) = self.detector.look([Look(fine, turn, least)])
             sure = [each for each in found if each.score >= UPRIGHT]
             # Beside a face of this size there is no room for one that only the second look sees.
-            if not any(max(each.size) > LARGE_SHARE * max(width, height) for each in sure):
-                found += others(look_at(_coarse(fine), turn, COARSE_MARGIN), sure)
+            if not any(max(each.size) > LARGE_SHARE * max(picture.size) for each in sure):
+                found += others(self.detector.look([Look(coarse, turn, least)])[0], sure)
             return distinct(found)
 
         found = self._upright(picture, look(turn))
@@ -118,48 +120,29 @@ class FaceFinder:
             turned = (each for other in range(4) if other != turn for each in look(other))
             found = distinct([*found, *(each for each in turned if each.score >= _TURNED)])
         if self.options.thorough:
-            tiles = self._in_tiles(picture, fine.shape[1], found[0].turn if found else turn)
+            tiles = self._in_tiles(picture, fine.size[0], found[0].turn if found else turn)
             found = distinct([*found, *tiles])
         return found
 
-    def near(self, picture: Picture, face: Detection) -> list[Detection]:
-        """Look only around a face. That costs a fortieth of a look at a whole photo."""
-        return next(self._close_looks(picture, face, [face.turn]))
+    def near(self, picture: Picture, faces: Sequence[Detection]) -> list[Detection]:
+        """Look only around those faces. Each costs a fortieth of a look at a whole photo."""
+        looks = [Look(_close_view(picture, face), face.turn, self._least) for face in faces]
+        found = zip(faces, self.detector.look(looks), strict=True)
+        return distinct(each for face, own in found for each in _around(face, own))
 
     def _upright(self, picture: Picture, hints: list[Detection]) -> list[Detection]:
         """Each face in the turn in which it is surest."""
-        found = [each for each in hints if each.score >= UPRIGHT]
-        for hint in hints[len(found) :]:
-            turns, looks = [(hint.turn + more) % 4 for more in range(4)], [hint]
-            for close in self._close_looks(picture, hint, turns):
-                looks += [c for c in close[:1] if c.score >= _TURNED_FACE]
-                if _best(looks) >= UPRIGHT:
-                    break
-            best = max(looks, key=lambda each: each.score)
-            # A close look places the landmarks no better, so it serves only where it is needed.
-            found.append(hint if best.turn == hint.turn and hint.score >= self._least else best)
-        return distinct(each for each in found if each.score >= self._least)
-
-    def _close_looks(
-        self, picture: Picture, face: Detection, turns: list[int]
-    ) -> Iterator[list[Detection]]:
-        side = max(8, round(_CLOSE_LENGTHS * max(face.size)))
-        x, y = round(face.centre.real - side / 2), round(face.centre.imag - side / 2)
-        left, right = np.clip([x, x + side], [0, 1], np.subtract(picture.size[0], [1, 0])).tolist()
-        top, bottom = np.clip([y, y + side], [0, 1], np.subtract(picture.size[1], [1, 0])).tolist()
-        size = _scaled((right - left, bottom - top), _CLOSE_SIDE / side)
-        patch = np.zeros((_CLOSE_SIDE + 1, _CLOSE_SIDE + 1, 3), np.uint8)
-        across, down = (
-            min(max(0, round(n * _CLOSE_SIDE / side)), _CLOSE_SIDE - 1) for n in (left - x, top - y)
-        )
-        patch[down:, across:][: size[1], : size[0]] = picture.part((left, top, right, bottom), size)
-        scale = (right - left) / size[0], (bottom - top) / size[1]
-        shift = complex(left - across * scale[0], top - down * scale[1])
-        for turn in turns:
-            found = self.yunet.detect(patch[:-1, :-1], self._least, turn)
-            moved = (each.moved(scale, shift) for each in found)
-            # Further out, the square's edge cuts a face.
-            yield [each for each in moved if abs(each.centre - face.centre) < 0.35 * side]
+        best = {hint: hint for hint in hints}
+        views = {hint: _close_view(picture, hint) for hint in hints if hint.score < UPRIGHT}
+        for more in range(4):
+            unsure = [hint for hint in views if best[hint].score < UPRIGHT]
+            looks = [Look(views[hint], (hint.turn + more) % 4, self._least) for hint in unsure]
+            for hint, found in zip(unsure, self.detector.look(looks), strict=True):
+                close = [each for each in _around(hint, found)[:1] if each.score >= _TURNED_FACE]
+                best[hint] = max([best[hint], *close], key=lambda each: each.score)
+        # A close look places the landmarks no better, so it serves only where it is needed.
+        chosen = (h if b.turn == h.turn and h.score >= self._least else b for h, b in best.items())
+        return distinct(each for each in chosen if each.score >= self._least)
 
     def _in_tiles(self, picture: Picture, searched_width: int, turn: int) -> Iterator[Detection]:
         """Search at full size, and at each quarter of that which is still larger than before."""
@@ -171,12 +154,43 @@ class FaceFinder:
             )
             for x, y in product(*starts):
                 tile = x, y, min(width, x + _TILE[0] * step), min(height, y + _TILE[1] * step)
-                pixels = picture.part(tile, _scaled((tile[2] - x, tile[3] - y), 1 / step))
-                for each in self.yunet.detect(pixels, self._least, turn):
-                    each = each.moved((step, step), complex(x, y))
-                    if _is_whole(each, tile, picture.size):
-                        yield each
+                size = _scaled((tile[2] - x, tile[3] - y), 1 / step)
+                (found,) = self.detector.look(
+                    [Look(View(picture, tile, size, size), turn, self._least)]
+                )
+                yield from (each for each in found if _is_whole(each, tile, picture.size))
             step *= 4
+
+
+def _whole_views(picture: Picture) -> tuple[View, View]:
+    whole, size = (0, 0, *picture.size), _scaled(picture.size, fine_scale(*picture.size))
+    fine, small = (
+        View(picture, whole, size, size),
+        _scaled(size, max(COARSE_SHARE, COARSE_SIDE / max(size))),
+    )
+    frame = small[0] + 2 * COARSE_MARGIN, small[1] + 2 * COARSE_MARGIN
+    return fine, View(picture, whole, small, frame, (COARSE_MARGIN, COARSE_MARGIN), fine)
+
+
+def _close_side(face: Detection) -> int:
+    return max(8, round(_CLOSE_LENGTHS * max(face.size)))
+
+
+def _close_view(picture: Picture, face: Detection) -> View:
+    side, (width, height) = _close_side(face), picture.size
+    x, y = round(face.centre.real - side / 2), round(face.centre.imag - side / 2)
+    left, top = min(max(x, 0), width - 1), min(max(y, 0), height - 1)
+    right, bottom = min(max(x + side, 1), width), min(max(y + side, 1), height)
+    size = _scaled((right - left, bottom - top), CLOSE_SIDE / side)
+    across, down = (
+        min(max(0, round(n * CLOSE_SIDE / side)), CLOSE_SIDE - 1) for n in (left - x, top - y)
+    )
+    return View(picture, (left, top, right, bottom), size, (CLOSE_SIDE, CLOSE_SIDE), (across, down))
+
+
+def _around(face: Detection, found: list[Detection]) -> list[Detection]:
+    """Those of a close look that are not so far out that its edge cuts them."""
+    return [each for each in found if abs(each.centre - face.centre) < 0.35 * _close_side(face)]
 
 
 def fine_scale(width: int, height: int) -> float:
@@ -202,10 +216,3 @@ def _is_whole(face: Detection, tile: Region, size: Size) -> bool:
 
 def _scaled(size: Size, scale: float) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
-
-
-def _coarse(fine: Pixels) -> Pixels:
-    whole = Photo(Image.fromarray(fine))
-    return whole.part(
-        (0, 0, *whole.size), _scaled(whole.size, max(COARSE_SHARE, COARSE_SIDE / max(whole.size)))
-    )

@@ -10,7 +10,7 @@ import numpy as np
 from mwr.data.pictures import Picture
 from mwr.data.video import Frame
 from mwr.faces.detection import FaceFinder
-from mwr.faces.yunet import Detection, distinct, others
+from mwr.faces.looks import Detection, others
 
 SEARCH_EVERY = 15
 # Frames this many seconds apart are searched each, since much can happen between them.
@@ -35,7 +35,7 @@ class Follower:
         for frame in frames:
             cut = self._is_cut(frame.picture)
             resized, self._size = frame.picture.size != self._size, frame.picture.size
-            found = [] if cut or resized else self._near(frame.picture, self._known)
+            found = [] if cut or resized else self._finder.near(frame.picture, self._known)
             self._unsearched += 1
             gap, self._time = frame.time - self._time, frame.time
             lost = len(found) < len(self._known)
@@ -59,13 +59,10 @@ class Follower:
         for frame, (found, cut) in reversed(list(zip(frames, results, strict=False))):
             if frame.picture.size != self._size:
                 return
-            new = others(self._near(frame.picture, new), found)
+            new = others(self._finder.near(frame.picture, new), found)
             found += new
             if cut or not new:
                 return
-
-    def _near(self, picture: Picture, faces: list[Detection]) -> list[Detection]:
-        return distinct(each for face in faces for each in self._finder.near(picture, face))
 
     def _is_cut(self, picture: Picture) -> bool:
         before = self._sketch

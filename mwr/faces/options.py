@@ -16,6 +16,10 @@ DETECTOR_GRAPH = Path(__file__).with_name("detector.onnx")
 class DetectorOption(Options):
     detector: PathLike | None = option(None, "A YuNet file, in place of our own.", "FILE")
 
+    @property
+    def detector_file(self) -> Path:
+        return Path(self.detector or YUNET)
+
 
 @dataclass(frozen=True)
 class FaceOptions(DetectorOption):
@@ -23,3 +27,6 @@ class FaceOptions(DetectorOption):
     min_score: float = option(0.6, "Leave out faces with a lower score.", least=0.1, most=1)
     min_face: int = option(0, "Leave out faces whose box has a shorter side.", "PIXELS", least=0)
     thorough: bool = option(False, "Also search a large photo in tiles, for small faces.")
+    detector_device: str = option(
+        "auto", "Where faces are found. `auto` is where the model runs.", choices=("auto", "cpu")
+    )

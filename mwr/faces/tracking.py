@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
-import cv2
 import numpy as np
 
-from mwr.data.pictures import Size
+from mwr.data.pictures import Picture
 from mwr.faces.detection import Face
 from mwr.method.arrays import Array
 
@@ -55,11 +54,11 @@ class Tracker:
         self._numbers, self._time = count(), 0.0
 
     def assign(
-        self, faces: Sequence[Face], time: float, size: Size, cut: bool = False
+        self, faces: Sequence[Face], time: float, picture: Picture, cut: bool = False
     ) -> list[Track]:
         """Each face's track. Only a face that looks the same keeps its track over a `cut`."""
         self.tracks = [track for track in self.tracks if self._time - track.seen <= PATIENCE]
-        self._time, new = time, [_sighting(face, time, size) for face in faces]
+        self._time, new = time, [_sighting(face, time, picture) for face in faces]
         costs = [
             (cost, at, track)
             for at, each in enumerate(new)
@@ -80,10 +79,11 @@ class Tracker:
         return [chosen[at] for at in range(len(new))]
 
 
-def _sighting(face: Face, time: float, size: Size) -> Track:
+def _sighting(face: Face, time: float, picture: Picture) -> Track:
     """In heights of the frame from its middle, since a stream can change its size."""
-    x, y, width, height = face.box
-    pixels = cv2.resize(cv2.resize(face.pixels, (32, 32)), (16, 16)).astype(float).ravel()
+    (x, y, width, height), size = face.box, picture.size
+    region = x, y, min(x + width, size[0]), min(y + height, size[1])
+    pixels = picture.part(region, (16, 16)).astype(float).ravel()
     centre = complex(x + (width - size[0]) / 2, y + (height - size[1]) / 2) / size[1]
     return Track(-1, time, centre, max(width, height) / size[1], _unit(pixels - pixels.mean()))
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from mwr.bundle.graph_builder import OPSET, GraphBuilder
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import CheckpointError, first_line
-from mwr.networks.onnx_encoder import encoder_model, read_graph, shape_of
+from mwr.graphs.models import OPSET, opset_of
+from mwr.networks.onnx_encoder import encoder_input, encoder_model, read_graph, shape_of
 from mwr.onnx_runtime import cpu_session
 from mwr.runtime.backends.onnxruntime.cpu import encode
 from mwr.runtime.probe import synthetic_images
@@ -40,25 +40,18 @@ class ForeignOnnx:
 
     def for_images(self, preprocessing: Preprocessing) -> onnx.ModelProto:
         """In the form of a bundle's encoder. A graph that takes uint8 normalises for itself."""
-        graph, value = GraphBuilder(), "images"
-        kind = onnx.helper.tensor_dtype_to_np_dtype(self._input.type.tensor_type.elem_type)
+        value = encoder_input(preprocessing.size)
+        kind = value.graph.value_of(self._input).dtype
         if kind != np.uint8 or not self._channels_last:
-            value = graph.cast(value, np.float32)
+            value = value.astype(np.float32)
         if kind != np.uint8:
             mean, std = (255 * np.array(each) for each in (preprocessing.mean, preprocessing.std))
-            value = graph.op("Sub", value, graph.constant(mean, np.float32))
-            value = graph.op("Mul", value, graph.constant(1 / std, np.float32))
-        if not self._channels_last:
-            value = graph.op("Transpose", value, perm=[0, 3, 1, 2])
-        if value != "images" and kind != np.float32:
-            value = graph.cast(value, kind)
+            value = (value - mean) * (1 / std)
+        value = (value if self._channels_last else value.transpose(0, 3, 1, 2)).astype(kind)
         images = synthetic_images(2, preprocessing.size)
         try:
-            graph.include(self._in_our_opset(), "own/", {self._input.name: value})
-            value = graph.cast(graph.op("Flatten", f"own/{self._output}"), np.float32)
-            model = encoder_model(graph, value, preprocessing.size, 0)
-            length = model.graph.output[0].type.tensor_type.shape.dim[1]
-            length.Clear()
+            outputs = value.graph.include(self._in_our_opset(), "own/", {self._input.name: value})
+            model = encoder_model(outputs[self._output].op("Flatten").astype(np.float32), None)
             session = cpu_session(model.SerializeToString())
             alone = np.concatenate([encode(session, image[None]) for image in images])
             together = encode(session, images, len(images))
@@ -66,12 +59,11 @@ class ForeignOnnx:
             raise CheckpointError(self._cannot_batch(first_line(error))) from error
         if together.shape != alone.shape:
             raise CheckpointError(self._cannot_batch(f"they gave the shape {together.shape}"))
-        length.dim_value = alone.shape[1]
+        model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = alone.shape[1]
         return model
 
     def _in_our_opset(self) -> onnx.ModelProto:
-        opset = next(each.version for each in self.model.opset_import if not each.domain)
-        if opset >= OPSET:
+        if opset_of(self.model) >= OPSET:
             return self.model
         return onnx.version_converter.convert_version(self.model, OPSET)
 

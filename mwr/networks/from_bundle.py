@@ -7,10 +7,10 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from mwr.bundle.graph_builder import weights_of
 from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle
 from mwr.errors import BundleError
+from mwr.graphs.models import weights_of
 from mwr.networks.backbones import MODULE, ONNX, Architecture
 from mwr.networks.modules import Encoder, Head, ModelConfig
 

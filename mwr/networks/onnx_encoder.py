@@ -9,8 +9,9 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from mwr.bundle.graph_builder import BATCH, GraphBuilder, tensor
 from mwr.errors import CheckpointError, first_line
+from mwr.graphs.models import BATCH
+from mwr.graphs.values import Graph, Value
 from mwr.onnx_runtime import cpu_session
 from mwr.runtime.backends.onnxruntime.cpu import encode
 
@@ -58,14 +59,14 @@ class OnnxEncoder(nn.Module):
     def as_onnx(self) -> onnx.ModelProto:
         if isinstance(self.neck, nn.Identity) and not self.mean.any():
             return self.graph
-        graph = GraphBuilder()
+        images = encoder_input(self._size)
         # The prefix keeps the names apart, also of a graph that was once made here.
-        graph.include(self.graph, "frozen/", {"images": "images"})
-        own = {n: graph.constant(v.cpu().numpy(), np.float32) for n, v in self.state_dict().items()}
-        value = graph.op("Mul", graph.op("Sub", "frozen/features", own["mean"]), own["gain"])
+        outputs = images.graph.include(self.graph, "frozen/", {"images": images})["features"]
+        own = {name: each.cpu().numpy() for name, each in self.state_dict().items()}
+        features = (outputs - own["mean"]) * own["gain"]
         if isinstance(self.neck, nn.Linear):
-            value = graph.op("Gemm", value, own["neck.weight"], own["neck.bias"], transB=1)
-        return encoder_model(graph, value, self._size, self.width)
+            features = features.op("Gemm", own["neck.weight"], own["neck.bias"], transB=1)
+        return encoder_model(features, self.width)
 
 
 def shape_of(value: onnx.ValueInfoProto) -> list[int]:
@@ -73,10 +74,12 @@ def shape_of(value: onnx.ValueInfoProto) -> list[int]:
     return [max(0, each.dim_value) for each in value.type.tensor_type.shape.dim]
 
 
-def encoder_model(graph: GraphBuilder, value: str, size: int, width: int) -> onnx.ModelProto:
-    graph.op("Identity", value, name="features")
-    images = tensor("images", np.uint8, [BATCH, size, size, 3])
-    return graph.model("encoder", [images], [tensor("features", np.float32, [BATCH, width])])
+def encoder_input(size: int) -> Value:
+    return Graph().input("images", np.uint8, [BATCH, size, size, 3])
+
+
+def encoder_model(features: Value, width: int | None) -> onnx.ModelProto:
+    return features.graph.model("encoder", features=(features, [BATCH, width]))
 
 
 def read_graph(path: Path) -> onnx.ModelProto:

@@ -10,8 +10,8 @@ import onnxscript.optimizer
 import torch
 from torch import Tensor, nn
 
-from mwr.bundle.graph_builder import BATCH, IR_VERSION, OPSET, drop_unused_weights, quietly
 from mwr.errors import BundleError, first_line
+from mwr.graphs.models import BATCH, IR_VERSION, OPSET, drop_unused_weights, quietly
 from mwr.networks.modules import Encoder
 from mwr.networks.onnx_encoder import OnnxEncoder
 from mwr.runtime.probe import synthetic_images

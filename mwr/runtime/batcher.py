@@ -4,7 +4,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -133,9 +133,10 @@ class Batcher:
 
         With `frames`, a future gives a list for each frame of an animation or each page of a TIFF.
         """
-        extras = Extras(at_least=at_least, probabilities=probabilities)  # type: ignore[arg-type]
-        extras.check(self.model.manifest)  # Now, or its error would fail a batch that others share.
-        request = _Request(self.model.cropper(faces, bgr, aligned=aligned), extras, trace, frames)
+        extras = self.model.ranker.extras(at_least, probabilities)
+        # Large pictures have a thread of their own here.
+        cropper = replace(self.model.cropper(faces, bgr, aligned=aligned), large=None)
+        request = _Request(cropper, extras, trace, frames)
         jobs = [_Job(request, plain_source(image)) for image in images]
         with self._lock:
             if self._closed:
@@ -206,7 +207,9 @@ class Batcher:
             with self._lock:
                 return self._large.put(request, [job])
         for image in self._frames(job.image) if several else [job.image]:
-            if isinstance(own := request.cropper(image), ImageError):
+            with self.model.calls:
+                own = request.cropper(image)
+            if isinstance(own, ImageError):
                 raise own
             self._count_faces(request, own)
             job.sizes.append(len(own))
@@ -264,7 +267,8 @@ class Batcher:
         try:
             groups = [[crop] for _, _, crop in pieces]
             extras = [job.request.extras for job, _, _ in pieces]
-            found = [each for (each,) in self.model.rank_crops(groups, trace, extras)]
+            with self.model.calls:
+                found = [each for (each,) in self.model.ranker.predictions(groups, trace, extras)]
             self.failure = None
             if self._on_batch:
                 self._on_batch(len(pieces))

@@ -1,6 +1,6 @@
 """`build`: TensorRT engines, ahead of first use."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,15 @@ from mwr.bundle.reader import Bundle
 from mwr.errors import BackendError, InputError, MissingExtraError
 from mwr.files import PathLike
 from mwr.progress import progress
+from mwr.runtime.backends.cuda.faces.plan import FacePlan
 from mwr.runtime.backends.cuda.plan import plan_encoders
 from mwr.runtime.backends.interface import NoGpuError
-from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.backends.tensorrt import backend as tensorrt
 from mwr.runtime.backends.tensorrt.builder import build_engine, build_settings
 from mwr.runtime.backends.tensorrt.cache import EngineCache
 from mwr.runtime.backends.tensorrt.library import Library
+from mwr.runtime.crops import finds_faces
+from mwr.runtime.options import BuildOptions
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,9 @@ def build(
 
     With `precision="auto"` it builds each precision that `auto` could take. `out` is a folder to
     ship the engines in, which a `Predictor` reads as its `cache_dir`. The other keywords are the
-    `RuntimeOptions`.
+    `BuildOptions`.
     """
-    options = RuntimeOptions(device=device, **runtime)
+    options = BuildOptions(device=device, **runtime)
     if out and options.cache_dir:
         raise InputError("--out takes the place of the cache: leave out --cache-dir")
     options = replace(options, cache_dir=out or options.cache_dir)
@@ -66,8 +68,9 @@ def build(
     raise BackendError("\n  ".join(["no engines could be built:", *reasons]))
 
 
-def _build(bundle: Bundle, options: RuntimeOptions, name: str) -> Built:
+def _build(bundle: Bundle, options: BuildOptions, name: str) -> Built:
     new, cuda, timings = 0, None, bytearray()
+    faces = finds_faces(bundle.manifest, options.faces, False, video=True)
     with ExitStack() as stack:
         try:
             cuda = tensorrt.cuda_for(name, options)
@@ -81,14 +84,18 @@ def _build(bundle: Bundle, options: RuntimeOptions, name: str) -> Built:
         cache = EngineCache(options.cache_dir, library, settings)
         variants = tensorrt.usable_variants(library, bundle, options.precision)
         plans = [p for each in variants for p in plan_encoders(bundle, each, options.max_batch)]
-        graphs = {cache.engine_path(graph): graph for plan in plans for graph in plan.graphs}
+        wanted = [graph for plan in plans for graph in plan.graphs]
+        wanted += FacePlan(bundle.manifest.preprocessing.size, options.detector_file).graphs * faces
+        graphs = {cache.engine_path(graph): graph for graph in wanted}
         for path, graph in progress(graphs.items(), "engines"):
             if cache.read(path) is None:
                 cache.write(path, build_engine(library, settings, graph, timings))
                 new += 1
     for variant in variants if cuda else []:
         opened = tensorrt.open_backend(name, bundle, replace(options, precision=variant.precision))
-        opened.close()
+        with closing(opened):
+            if faces and variant is variants[0] and not opened.detector(options.detector_file):
+                raise BackendError("its engines for faces do not work here")
         if opened.max_batch < options.max_batch:
             raise BackendError(f"not every engine loads here: use --max-batch {opened.max_batch}")
     return Built(name, settings.target, list(graphs), new, cuda is not None)

@@ -1,12 +1,19 @@
 """Frames that are already on the GPU, by way of `__cuda_array_interface__` or DLPack."""
 
 import ctypes
+import math
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
+from PIL import Image
+
+from mwr.data.decoding import check_size
+from mwr.data.images import Pixels
+from mwr.data.pictures import SAME_COLOURS, Layout, Photo, Region, Size
 from mwr.errors import ImageError, first_line
 
 _LEGACY_STREAM = 1
@@ -27,11 +34,60 @@ class DLPackArray(Protocol):
     def __dlpack_device__(self) -> tuple[Any, int]: ...
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class DeviceFrame:
+    """A `Picture` in a GPU's memory. What needs its pixels on the host downloads it, once."""
+
     address: int
+    size: Size
+    strides: tuple[int, int, int]
+    """In bytes: down, across, and from red to green."""
     owner: object
     """Keeps the memory alive."""
+    download: Callable[[range], Pixels]
+    _photo: Photo | None = field(default=None, init=False)
+
+    @property
+    def span(self) -> range:
+        """The addresses of its bytes."""
+        lasts = self.size[1] - 1, self.size[0] - 1, 2
+        ways = [last * stride for last, stride in zip(lasts, self.strides, strict=True)]
+        first = self.address + sum(min(0, way) for way in ways)
+        return range(first, first + sum(map(abs, ways)) + 1)
+
+    def is_input(self, side: int) -> bool:
+        """Whether an encoder of that size can read it as it lies."""
+        return self.size == (side, side) and self.strides == (3 * side, 3, 1)
+
+    def as_bgr(self) -> "DeviceFrame":
+        down, across, channel = self.strides
+        address, strides = self.address + 2 * channel, (down, across, -channel)
+        return DeviceFrame(address, self.size, strides, self, self.download)
+
+    def layout(self) -> Layout:
+        (down, across, channel), first = self.strides, self.address - self.span.start
+        channels = [(first + n * channel, down, across, *self.size[::-1]) for n in range(3)]
+        return Layout([self.span], channels, SAME_COLOURS)
+
+    def part(self, region: Region, size: Size) -> Pixels:
+        return self._on_host().part(region, size)
+
+    def sketch(self) -> Pixels:
+        return self._on_host().sketch()
+
+    def image(self) -> Image.Image:
+        return self._on_host().image()
+
+    def __array__(self, *_: object, **__: object) -> Pixels:
+        return np.asarray(self.image())
+
+    def _on_host(self) -> Photo:
+        if self._photo is None:
+            shape, first = (*self.size[::-1], 3), self.address - self.span.start
+            self._photo = Photo(
+                np.ndarray(shape, np.uint8, self.download(self.span), first, self.strides)
+            )
+        return self._photo
 
 
 @dataclass(frozen=True)
@@ -44,7 +100,11 @@ class DeviceArray:
     batched: bool
 
     def read(
-        self, size: int, gpu: int, stream: int, gpu_of: Callable[[int], int]
+        self,
+        gpu: int,
+        stream: int,
+        gpu_of: Callable[[int], int],
+        download: Callable[[range], Pixels],
     ) -> tuple[list[DeviceFrame], int | None]:
         """The frames, and the stream that may still be writing them, for `stream` to wait for.
 
@@ -63,17 +123,28 @@ class DeviceArray:
         else:
             # PyCUDA and Numba name no stream while their work is still on the default one.
             producer = interface.get("stream") or _LEGACY_STREAM
-        shape, strides = tuple(interface["shape"]), interface.get("strides")
-        if interface["typestr"][1:] != "u1" or shape[self.batched :] != (size, size, 3):
-            raise ImageError(
-                f"frames on the GPU must be uint8 of shape ({'N, ' * self.batched}{size}, {size}, "
-                f"3), not {interface['typestr']} of {shape}"
-            )
-        if strides and tuple(strides[-3:]) != (3 * size, 3, 1):
-            raise ImageError("each frame on the GPU must be contiguous")
-        step, count = strides[0] if strides else 3 * size * size, shape[0] if self.batched else 1
-        frames = [DeviceFrame(interface["data"][0] + row * step, owner) for row in range(count)]
-        return frames, producer
+        size, (step, *strides) = _geometry(interface, self.batched)
+        count, start = interface["shape"][0] if self.batched else 1, interface["data"][0]
+        about = size, (strides[0], strides[1], strides[2]), owner, download
+        return [DeviceFrame(start + row * step, *about) for row in range(count)], producer
+
+
+def _geometry(interface: dict[str, Any], batched: bool) -> tuple[Size, list[int]]:
+    """A frame's size, and the strides to the next frame, row, column and channel."""
+    given = tuple(interface["shape"])
+    strides = interface.get("strides") or [math.prod(given[n + 1 :]) for n in range(len(given))]
+    axes = [(1, 0)] * (not batched) + list(zip(given, strides, strict=True))
+    # PyTorch's own images have their channels first.
+    if len(axes) == 4 and axes[1][0] <= 4 < axes[3][0]:
+        axes.append(axes.pop(1))
+    if interface["typestr"][1:] != "u1" or len(axes) != 4 or axes[3][0] not in (1, 3, 4):
+        raise ImageError(
+            f"frames on the GPU must be uint8 of shape ({'N, ' * batched}H, W, 3), "
+            f"not {interface['typestr']} of {given}"
+        )
+    check_size(axes[2][0], axes[1][0])
+    steps = [stride for _, stride in axes[:3]] + [axes[3][1] * (axes[3][0] > 1)]
+    return (axes[2][0], axes[1][0]), steps
 
 
 def device_array(source: Any, batched: bool) -> DeviceArray | None:

@@ -10,10 +10,9 @@ import numpy as np
 
 from mwr.bundle.manifest import Manifest
 from mwr.errors import InputError, brief
-from mwr.method.arrays import Array
 from mwr.method.units import Rank
 from mwr.options import Options, option
-from mwr.runtime.prediction import Prediction, plain_values
+from mwr.runtime.prediction import Prediction, PredictionColumns
 
 MAX_THRESHOLDS = 200
 
@@ -91,20 +90,15 @@ class Chances:
         self._reached = (self._ranks[:, None] >= thresholds).astype(float)
         self._named = np.dtype([(text, float) for text in extras.at_least])
 
-    def columns(self, distributions: Array) -> dict[str, Array]:
-        found = {}
+    def added_to(self, found: PredictionColumns) -> PredictionColumns:
+        columns, distributions = found.as_dict(), found.distributions
         if self._extras.at_least:
             chances = np.minimum(distributions.dot(self._reached), 1)
-            found["at_least"] = chances.view(self._named)[:, 0]
+            columns["at_least"] = chances.view(self._named)[:, 0]
         if self._extras.probabilities:
-            found["probabilities"] = distributions
-            found["most_likely"] = self._ranks.take(distributions.argmax(axis=1))
-        return found
-
-    def fill(self, predictions: Sequence[Prediction], distributions: Array) -> None:
-        for name, column in self.columns(distributions).items():
-            for prediction, value in zip(predictions, plain_values(name, column), strict=True):
-                setattr(prediction, name, value)
+            columns["probabilities"] = distributions
+            columns["most_likely"] = self._ranks.take(distributions.argmax(axis=1))
+        return PredictionColumns(columns)
 
 
 class TrackChances:

@@ -3,12 +3,19 @@
 from dataclasses import dataclass
 
 from mwr.data.depth import BitsOption
-from mwr.faces.options import FaceOptions
+from mwr.faces.options import DetectorOption, FaceOptions
 from mwr.options import option
 from mwr.runtime.backends.options import RuntimeOptions
 
 MAX_QUEUE, MAX_PIXELS, MAX_FACES = 128, 64_000_000, 500
 """The defaults of a `Batcher`."""
+
+
+@dataclass(frozen=True)
+class BuildOptions(DetectorOption, RuntimeOptions):
+    """Which engines to build."""
+
+    faces: bool = option(False, "Also those that find faces, as a model of faces gets anyway.")
 
 
 @dataclass(frozen=True)

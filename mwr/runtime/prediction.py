@@ -121,14 +121,20 @@ class PredictionColumns:
     def __len__(self) -> int:
         return len(self["rank"])
 
+    def part(self, rows: slice) -> "PredictionColumns":
+        if rows == slice(0, len(self)):
+            return self
+        some = None if self.distributions is None else self.distributions[rows]
+        return PredictionColumns({k: each[rows] for k, each in self._columns.items()}, some)
+
     def rows(self) -> list[Prediction]:
         """A `Prediction` for each image."""
-        lists = map(plain_values, self._columns, self._columns.values())
+        lists = map(_plain_values, self._columns, self._columns.values())
         rows = zip(*lists, strict=True)
         return [Prediction(**dict(zip(self._columns, row, strict=True))) for row in rows]
 
 
-def plain_values(name: str, column: Array) -> Iterable[Any]:
+def _plain_values(name: str, column: Array) -> Iterable[Any]:
     """A column's values as a `Prediction` holds them."""
     values: list[Any] = column.tolist()
     if keys := column.dtype.names:

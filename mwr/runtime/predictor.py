@@ -4,54 +4,44 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
-from itertools import chain, groupby, islice
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any, Literal, overload
 
 import numpy as np
 from msgspec import structs
 from numpy.typing import ArrayLike
 
-from mwr.bundle.familiarity import doubtful_faces
 from mwr.bundle.reader import Bundle
-from mwr.bundle.subject import FACES, PICTURES
+from mwr.bundle.subject import FACES
 from mwr.data.images import ImageLike, Pixels
 from mwr.data.video import check_every, shown_name
 from mwr.errors import ImageError, InputError, MWRError
+from mwr.faces.detection import FaceFinder
 from mwr.files import PathLike
 from mwr.machine import usable_cores
 from mwr.method.arrays import Array
 from mwr.method.units import Rank
 from mwr.runtime.backends.choice import choose_backend
-from mwr.runtime.backends.interface import Batch
 from mwr.runtime.backends.options import MAX_BATCH
 from mwr.runtime.call_guard import CallGuard
-from mwr.runtime.crops import Crop, Cropper, finds_faces
-from mwr.runtime.device_frames import CudaArray, DeviceArray, DeviceFrame, DLPackArray
-from mwr.runtime.extras import NO_EXTRAS, Chances, Extras, Thresholds, as_texts, extras_of
-from mwr.runtime.feature_batch import FeatureBatch, checked_features
-from mwr.runtime.inputs import Chunk, Chunker
+from mwr.runtime.crops import Cropper, finds_faces
+from mwr.runtime.device_frames import CudaArray, DLPackArray
+from mwr.runtime.extras import NO_EXTRAS, Extras, Thresholds
+from mwr.runtime.feature_batch import checked_features
+from mwr.runtime.inputs import Feeder
 from mwr.runtime.options import PredictorOptions
 from mwr.runtime.prediction import Prediction, PredictionColumns, concatenate
-from mwr.runtime.prefetch import prefetch
-from mwr.runtime.reporter import Reporter
+from mwr.runtime.ranker import Ranker
 from mwr.runtime.video import RankedFrame, rank_video
-
-if TYPE_CHECKING:
-    from mwr.faces.detection import FaceFinder
 
 Tensor = CudaArray | DLPackArray
 """Another library's uint8 array, on a GPU or on the CPU."""
 Images = Iterable[ImageLike | Tensor] | Tensor
 """Several images, or one array of shape (N, H, W, 3)."""
-Crops = list[Crop] | Pixels
 Result = list[Prediction] | ImageError
 """Of one input."""
-T = TypeVar("T")
 
-_BATCHES_IN_FLIGHT = 2
 _MAX_BUFFER = 4 * MAX_BATCH
 
 
@@ -67,14 +57,18 @@ class Predictor:
         preprocessing = self.bundle.manifest.preprocessing.with_bits(self.options.bits)
         self.manifest = structs.replace(self.bundle.manifest, preprocessing=preprocessing)
         self.backend = choose_backend(self.bundle, self.options)
-        self.setup, self.max_batch = self.backend.setup, self.backend.max_batch
-        self.reporter = Reporter(self.manifest, self.backend.arrays, self.bundle.distribution())
-        self._chances = lru_cache(maxsize=32)(partial(Chances, self.manifest))
-        self._finder: FaceFinder | None = None
+        self.setup = self.backend.setup
         self.threads = self.options.threads or min(16, usable_cores())
-        self._decoders = ThreadPoolExecutor(self.threads, "mwr-decode")
-        self._large = ThreadPoolExecutor(max(1, self.threads // 2), "mwr-decode-large")
-        self._calls, self._loading = CallGuard(), threading.Lock()
+        self.ranker = Ranker(self.manifest, self.backend, self.bundle.distribution())
+        self.calls, self._loading = CallGuard(), threading.Lock()
+        self._feeder = Feeder(self.ranker, preprocessing, self.threads, self.calls)
+        self._finder: FaceFinder | None = None
+        if self.setup.device != "cpu" and self.finds_faces():
+            self.face_finder()  # Engines are loaded before other threads use the GPU.
+
+    @property
+    def max_batch(self) -> int:
+        return self.ranker.max_batch
 
     @property
     def ranks(self) -> list[Rank]:
@@ -99,36 +93,17 @@ class Predictor:
         of the walk. `at_least` and `probabilities` are the `Extras`.
         """
         cropper = self.cropper(False, bgr, prepared, aligned)
-        return self._one(image, cropper, trace, self._extras(at_least, probabilities))[0]
+        return self._one(image, cropper, trace, self.ranker.extras(at_least, probabilities))[0]
 
     @overload
     def predict_batch(
-        self,
-        images: Images,
-        *,
-        bgr: bool = ...,
-        aligned: bool = ...,
-        prepared: bool = ...,
-        trace: bool = ...,
-        at_least: Thresholds = ...,
-        probabilities: bool = ...,
-        columns: Literal[False] = ...,
-    ) -> list[Prediction]: ...
-
-    @overload
-    def predict_batch(
-        self,
-        images: Images,
-        *,
-        bgr: bool = ...,
-        aligned: bool = ...,
-        prepared: bool = ...,
-        at_least: Thresholds = ...,
-        probabilities: bool = ...,
-        columns: Literal[True],
+        self, images: Images, *, columns: Literal[True], **keywords: Any
     ) -> PredictionColumns: ...
 
-    def predict_batch(
+    @overload
+    def predict_batch(self, images: Images, **keywords: Any) -> list[Prediction]: ...
+
+    def predict_batch(  # type: ignore[misc]
         self,
         images: Images,
         *,
@@ -147,12 +122,10 @@ class Predictor:
         if columns and trace:
             raise InputError("a trace does not fit in columns: leave out trace or columns")
         cropper = self.cropper(False, bgr, prepared, aligned)
-        report = partial(self._columns, trace, self._extras(at_least, probabilities))
-        if parts := self._each_batch(report, images, cropper):
-            found = concatenate(parts)
-        else:
-            some = report([Crop(self.backend.arrays["probe_image"])]).as_dict()
-            found = PredictionColumns({name: column[:0] for name, column in some.items()})
+        rank = partial(
+            self.ranker.columns, trace=trace, extras=self.ranker.extras(at_least, probabilities)
+        )
+        found = concatenate(self._feeder.strictly(rank, images, cropper))
         return found if columns else found.rows()
 
     def predict_stream(
@@ -171,12 +144,14 @@ class Predictor:
         one runs.
         """
         cropper = self.cropper(False, bgr, prepared, aligned)
-        results = self.rank_each(images, cropper, trace, self._extras(at_least, probabilities))
+        results = self.rank_each(
+            images, cropper, trace, self.ranker.extras(at_least, probabilities)
+        )
         return (each if isinstance(each, ImageError) else each[0] for each in results)
 
     def predict_faces(
         self,
-        image: ImageLike | DLPackArray,
+        image: ImageLike | Tensor,
         *,
         bgr: bool = False,
         trace: bool = False,
@@ -184,9 +159,8 @@ class Predictor:
         probabilities: bool = False,
     ) -> list[Prediction]:
         """Find, align and rank every face, the largest first. No face gives an empty list."""
-        return self._one(
-            image, self.cropper(True, bgr), trace, self._extras(at_least, probabilities)
-        )
+        extras = self.ranker.extras(at_least, probabilities)
+        return self._one(image, self.cropper(True, bgr), trace, extras)
 
     def predict_video(
         self,
@@ -206,13 +180,12 @@ class Predictor:
         that many. A live source drops frames rather than fall behind. A file that is cut gives the
         frames that it has, and then raises `ImageError`.
         """
-        self._calls.check_open()
         check_every(every)
-        rank = partial(self.rank_crops, trace=trace, extras=self._extras(at_least, probabilities))
-        if faces is None:
-            faces = self.manifest.subject != PICTURES and not (aligned or self.options.aligned)
-        cropper = self.cropper(faces, aligned=aligned or not faces)
-        return rank_video(os.fspath(source), every, self.manifest, cropper, rank)
+        cropper = self.cropper(bool(faces), aligned=aligned or faces is False, video=True)
+        rank = partial(
+            self.ranker.predictions, trace=trace, extras=self.ranker.extras(at_least, probabilities)
+        )
+        return rank_video(os.fspath(source), every, self.manifest, cropper, rank, self.calls)
 
     def embed(
         self, images: Images, *, bgr: bool = False, aligned: bool = False, prepared: bool = False
@@ -222,9 +195,7 @@ class Predictor:
         Where each regressor has its own encoder, a row has them side by side, the global one first.
         """
         cropper = self.cropper(False, bgr, prepared, aligned)
-        parts = self._each_batch(lambda crops: self.backend.embed(_batch(crops)), images, cropper)
-        width = len(self.backend.variant.encoders) * self.manifest.features
-        return np.vstack([np.empty((0, width), np.float32), *map(np.hstack, parts)])
+        return np.vstack(self._feeder.strictly(self.ranker.features, images, cropper))
 
     def predict_features(
         self,
@@ -235,13 +206,12 @@ class Predictor:
         probabilities: bool = False,
     ) -> list[Prediction]:
         """Rank each row of features that `embed` returned. No encoder runs."""
-        rows, found = checked_features(features, self.manifest), []
-        extras = self._extras(at_least, probabilities)
-        with self._calls:
-            for start in range(0, len(rows), self.max_batch):
-                batch = FeatureBatch(self.backend, rows[start : start + self.max_batch])
-                found += self._with(extras, self.reporter.report(batch, trace)).rows()
-        return found
+        rows, extras = (
+            checked_features(features, self.manifest),
+            self.ranker.extras(at_least, probabilities),
+        )
+        with self.calls:
+            return self.ranker.of_features(rows, trace, extras)
 
     def input_buffer(self, count: int | None = None) -> Pixels:
         """An array for `count` prepared images, `max_batch` by default, for an app to decode into.
@@ -252,12 +222,12 @@ class Predictor:
         count = self.max_batch if count is None else count
         if not 1 <= count <= _MAX_BUFFER:
             raise InputError(f"an input buffer holds 1 to {_MAX_BUFFER} images, not {count}")
-        with self._calls:
+        with self.calls:
             return self.backend.input_buffer(count)
 
     def close(self) -> None:
         """Wait for the calls in progress, and free the device."""
-        self._calls.close(self._decoders.shutdown, self._large.shutdown, self.backend.close)
+        self.calls.close(self._feeder.close, self.backend.close)
 
     def __enter__(self) -> Predictor:
         return self
@@ -269,168 +239,44 @@ class Predictor:
         raise MWRError("a Predictor cannot go to another process: make one in each")
 
     def face_finder(self) -> FaceFinder:
-        """Load the detector now. Otherwise it loads on its first use."""
+        """Load the detector now, and not on its first use."""
         with self._loading:
             if self._finder is None:
-                from mwr.faces.detection import FaceFinder
-
-                self._finder = FaceFinder(self.options)
+                own = self.options.detector_device == "auto"
+                detector = self.backend.detector(self.options.detector_file) if own else None
+                self._finder = FaceFinder(self.options, detector)
         return self._finder
 
-    # The other packages rank through these four.
+    # The other packages rank through these three, and through `ranker` within `calls`.
 
-    def finds_faces(self, faces: bool = False, aligned: bool = False) -> bool:
-        return finds_faces(self.manifest, faces, aligned or (self.options.aligned and not faces))
-
-    def cropper(
-        self, faces: bool = False, bgr: bool = False, prepared: bool = False, aligned: bool = False
-    ) -> Cropper:
-        """It gives one crop of each image, or with `faces` one of each face."""
-        self._calls.check_open()
-        return Cropper(
-            self.manifest.preprocessing,
-            self.face_finder if self.finds_faces(faces, aligned or prepared) else None,
-            bgr,
-            prepared,
-            self.options.fast_decode,
-            self._large,
-            keep_crops=self.manifest.subject == FACES,
-            largest=not faces,
+    def finds_faces(self, faces: bool = False, aligned: bool = False, video: bool = False) -> bool:
+        return finds_faces(
+            self.manifest, faces, aligned or (self.options.aligned and not faces), video
         )
 
-    def rank_crops(
+    def cropper(
         self,
-        groups: Sequence[list[Crop]],
-        trace: bool,
-        extras: Extras | Sequence[Extras] = NO_EXTRAS,
-    ) -> list[list[Prediction]]:
-        """Each group can have its own extras, and they still share batches."""
-        with self._calls:
-            each = [extras] * len(groups) if isinstance(extras, Extras) else extras
-            return self._rank_groups(groups, trace, each)
+        faces: bool = False,
+        bgr: bool = False,
+        prepared: bool = False,
+        aligned: bool = False,
+        video: bool = False,
+    ) -> Cropper:
+        self.calls.check_open()
+        found = self.finds_faces(faces, aligned or prepared, video)
+        about = found, bgr, prepared, self.options.fast_decode, self._feeder.large
+        of_faces = self.manifest.subject == FACES
+        return Cropper(self.manifest.preprocessing, self.face_finder, *about, of_faces, not faces)
 
     def rank_each(
         self, images: Images, cropper: Cropper, trace: bool, extras: Extras = NO_EXTRAS
     ) -> Iterator[Result]:
-        rank = partial(self._rank, cropper, trace, extras)
-        return chain.from_iterable(self._in_flight(rank, images, cropper))
-
-    @property
-    def _chunker(self) -> Chunker:
-        return Chunker(self._frames, self.manifest.preprocessing, self.max_batch)
-
-    def _frames(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
-        with self._calls:
-            return self.backend.frames(array, copy)
-
-    def _extras(self, at_least: Thresholds, probabilities: bool) -> Extras:
-        """Checked, so that a wrong threshold is refused before any image is read."""
-        if at_least is None and not probabilities:
-            return NO_EXTRAS
-        extras = extras_of(at_least=as_texts(at_least), probabilities=probabilities)
-        self._chances(extras)
-        return extras
+        return self._feeder.results(images, cropper, trace, extras)
 
     def _one(self, image: Any, cropper: Cropper, trace: bool, extras: Extras) -> list[Prediction]:
-        (result,) = self._rank(cropper, trace, extras, [self._chunker.one(image)])
-        if isinstance(result, ImageError):
-            if isinstance(image, str | os.PathLike):
-                raise type(result)(f"{shown_name(os.fspath(image))}: {result}") from result
-            raise result
-        return result
-
-    def _chunk_size(self, cropper: Cropper) -> int:
-        """Photos take long, so a few for each thread are enough, and the first come sooner."""
-        return min(self.max_batch, 8 * self.threads) if cropper.finder else self.max_batch
-
-    def _in_flight(self, work: Callable[[Chunk], T], images: Any, cropper: Cropper) -> Iterator[T]:
-        """`work` for each chunk. Several overlap, each on a thread that waits for its own."""
-        chunks = self._chunker.chunks(images, self._chunk_size(cropper))
-        first = list(islice(chunks, 2))
-        # On a CPU only decoding can overlap with the model.
-        if len(first) < 2 or (cropper.prepared and self.setup.device == "cpu"):
-            return map(work, chain(first, chunks))
-        return prefetch(work, chain(first, chunks), _BATCHES_IN_FLIGHT)
-
-    def _each_batch(self, work: Callable[[Crops], T], images: Images, cropper: Cropper) -> list[T]:
-        """`work` for each batch, with one crop for each image. An unreadable one is an error."""
-
-        def attempt(chunk: Chunk) -> T | tuple[int, ImageError]:
-            with self._calls:
-                if (whole := cropper.whole(chunk)) is not None:
-                    return work(whole)
-                crops = []
-                for row, each in enumerate(self._crop(chunk, cropper)):
-                    if isinstance(each, ImageError):
-                        return row, each
-                    crops.append(each[0])
-                return work(crops)
-
-        if (whole := cropper.whole(images)) is not None and len(whole) <= self.max_batch:
-            with self._calls:
-                return [work(whole)]
-        parts: list[T] = []
-        for part in self._in_flight(attempt, images, cropper):
-            if isinstance(part, tuple):
-                row = len(parts) * self._chunk_size(cropper) + part[0]
-                raise type(part[1])(f"image {row} of the batch: {part[1]}") from part[1]
-            parts.append(part)
-        return parts
-
-    def _crop(self, chunk: Chunk, cropper: Cropper) -> list[list[Crop] | ImageError]:
-        quick = len(chunk) == 1 or cropper.prepared or isinstance(chunk[0], DeviceFrame)
-        return list((map if quick else self._decoders.map)(cropper, chunk))
-
-    def _rank(self, cropper: Cropper, trace: bool, extras: Extras, chunk: Chunk) -> list[Result]:
-        with self._calls:
-            ready = self._crop(chunk, cropper)
-            groups = [each if isinstance(each, list) else [] for each in ready]
-            found = zip(
-                ready, self._rank_groups(groups, trace, [extras] * len(groups)), strict=True
-            )
-        return [each if isinstance(each, ImageError) else own for each, own in found]
-
-    def _rank_groups(
-        self, groups: Sequence[list[Crop]], trace: bool, extras: Sequence[Extras]
-    ) -> list[list[Prediction]]:
-        crops, most = [crop for group in groups for crop in group], self.max_batch
-        asked = [own for group, own in zip(groups, extras, strict=True) for _ in group]
-        found: list[Prediction] = []
-        for start in range(0, len(crops), most):
-            columns = self._report(crops[start : start + most], trace)
-            rows, at = columns.rows(), 0
-            for own, run in groupby(asked[start : start + most]):
-                some = slice(at, at := at + len(list(run)))
-                if own:
-                    self._chances(own).fill(rows[some], columns.distributions[some])
-            found += rows
-        rest = iter(found)
-        return [list(islice(rest, len(group))) for group in groups]
-
-    def _columns(self, trace: bool, extras: Extras, crops: Crops) -> PredictionColumns:
-        return self._with(extras, self._report(crops, trace))
-
-    def _with(self, extras: Extras, found: PredictionColumns) -> PredictionColumns:
-        if not extras:
-            return found
-        return PredictionColumns(
-            found.as_dict() | self._chances(extras).columns(found.distributions)
-        )
-
-    def _report(self, crops: Crops, trace: bool = False) -> PredictionColumns:
-        with self.backend.load(_batch(crops)) as loaded:
-            found = self.reporter.report(loaded, trace)
-        if isinstance(crops, list) and (faces := [crop.face for crop in crops if crop.face]):
-            about = {key: np.array([getattr(f, key) for f in faces]) for key in ("box", "score")}
-            about["unfamiliar"] = doubtful_faces(found.familiarity, about["score"])
-            return PredictionColumns(found.as_dict() | about, found.distributions)
-        return found
-
-
-def _batch(crops: Crops) -> Batch:
-    if isinstance(crops, np.ndarray):
-        return crops
-    batch: list[Any] = [crop.pixels for crop in crops]
-    if len({isinstance(each, DeviceFrame) for each in batch}) > 1:
-        raise ImageError("a batch cannot mix frames on the GPU with images on the host")
-    return batch
+        (result,) = self.rank_each([image], cropper, trace, extras)
+        if not isinstance(result, ImageError):
+            return result
+        if isinstance(image, str | os.PathLike):
+            raise type(result)(f"{shown_name(os.fspath(image))}: {result}") from result
+        raise result

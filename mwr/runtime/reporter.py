@@ -6,13 +6,15 @@ That is, in order: a correction, an interval, the user's unit, and how familiar 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from mwr.bundle.familiarity import UNFAMILIAR, Familiarity
+from mwr.bundle.familiarity import Familiarity, is_unfamiliar
 from mwr.bundle.manifest import Manifest
+from mwr.faces.detection import Face
 from mwr.method.arrays import Array, Arrays
 from mwr.method.batch_walk import BatchWalk, LoneWalk, Stages
 from mwr.method.distribution import Distribution
@@ -61,7 +63,10 @@ class Reporter:
         self.manifest, self._arrays, self.distribution = manifest, arrays, distribution
         self._stages, self._familiarity = Stages(manifest.method), Familiarity(arrays)
 
-    def report(self, batch: LoadedBatch, trace: bool = False) -> PredictionColumns:
+    def report(
+        self, batch: LoadedBatch, trace: bool = False, faces: Sequence[Face] = ()
+    ) -> PredictionColumns:
+        """`faces` has each image's, if they are faces that were found."""
         manifest, method, units = self.manifest, self.manifest.method, self.manifest.units
         walked, neighbours = walk_batch(self._stages, self._arrays["ranks"], batch)
         rank, value, found = walked.rank, walked.value, {"converged": walked.converged}
@@ -81,7 +86,9 @@ class Reporter:
         elif manifest.intervals:
             found["interval"] = units.rank(manifest.intervals.around(value, rank, method))
         found["familiarity"] = self._familiarity.of(batch.features, neighbours)
-        found["unfamiliar"] = found["familiarity"] < UNFAMILIAR
+        if faces:
+            found |= {key: np.array([getattr(e, key) for e in faces]) for key in ("box", "score")}
+        found["unfamiliar"] = is_unfamiliar(found["familiarity"], found.get("score"))
         if trace:
             traces = (self._trace(walked, row) for row in range(batch.count))
             found["trace"] = np.fromiter(traces, object)

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from PIL import Image
@@ -14,20 +13,20 @@ from mwr.bundle.manifest import Manifest
 from mwr.data.pictures import Picture
 from mwr.data.video import Frame, is_live, read_frames, shown_name
 from mwr.errors import ImageError
+from mwr.faces.following import Follower
+from mwr.faces.tracking import Track, Tracker
 from mwr.method.steadying import SteadyRank
+from mwr.runtime.call_guard import CallGuard
 from mwr.runtime.crops import Crop, Cropper
 from mwr.runtime.extras import TrackChances
 from mwr.runtime.prediction import Prediction
 from mwr.runtime.prefetch import in_background
 
-if TYPE_CHECKING:
-    from mwr.faces.tracking import Track
-
 # Frames go through in groups, of which four can be in memory.
 _MOST_FRAMES, _MOST_PIXELS = 15, 16_000_000
 
 RankCrops = Callable[[list[list[Crop]]], list[list[Prediction]]]
-_Seen = tuple[Frame, list[Crop], list["Track"]]
+_Seen = tuple[Frame, list[Crop], list[Track]]
 """A frame, what is to be ranked in it, and for faces each one's track."""
 
 
@@ -56,17 +55,18 @@ class RankedFrame:
 
 
 def rank_video(
-    source: str, every: int, manifest: Manifest, cropper: Cropper, rank: RankCrops
+    source: str, every: int, manifest: Manifest, cropper: Cropper, rank: RankCrops, calls: CallGuard
 ) -> Iterator[RankedFrame]:
     frames, live = read_frames(source, every, manifest.preprocessing.bits), is_live(source)
     # From a live source only the newest frame is taken, and only when the last one is done.
     groups = in_background(([frame] for frame in frames) if live else in_groups(frames), drop=live)
-    seen = _seen(groups, cropper)
+    seen = _seen(groups, cropper, calls)
     steady: WeakKeyDictionary[Track, tuple[SteadyRank, TrackChances]] = WeakKeyDictionary()
     try:
         with closing(groups), closing(seen if live else in_background(seen)) as ready:
             for group in ready:
-                ranked = rank([crops for _, crops, _ in group])
+                with calls:
+                    ranked = rank([crops for _, crops, _ in group])
                 for (frame, _, tracks), found in zip(group, ranked, strict=True):
                     for each, track in zip_longest(found, tracks):
                         each.time = frame.time
@@ -98,27 +98,34 @@ def in_groups(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
     yield group
 
 
-def _seen(groups: Iterable[list[Frame]], cropper: Cropper) -> Generator[list[_Seen], None, None]:
-    prepare = cropper.preprocessing
-    if not cropper.finder:
+def _seen(
+    groups: Iterable[list[Frame]], cropper: Cropper, calls: CallGuard
+) -> Generator[list[_Seen], None, None]:
+    if not cropper.finds_faces:
         for group in groups:
-            yield [(frame, [Crop(prepare(frame.picture.image()))], []) for frame in group]
+            yield [(frame, [cropper.resized(frame.picture)], []) for frame in group]
         return
-    from mwr.faces.following import Follower
-    from mwr.faces.tracking import Tracker
-
-    finder = cropper.finder()
+    with calls:
+        finder, prepare = cropper.finder(), cropper.preprocessing
     follower, tracker = Follower(finder), Tracker()
     for group in groups:
-        seen: list[_Seen] = []
-        followed = iter(follower.follow([frame for frame in group if not frame.page]))
-        for frame in group:
-            if frame.page:
-                faces, cut = finder.faces(frame.picture, prepare, cropper.keep_crops), True
-                tracker.tracks.clear()
+        with calls:
+            if group and group[0].page:
+                cuts = [True] * len(group)
+                faces = [finder.faces(each.picture, prepare, cropper.keep_crops) for each in group]
             else:
-                found, cut = next(followed)
-                faces = finder.aligned(frame.picture, found, prepare)
-            crops = [Crop(face.pixels, face) for face in faces]
-            seen.append((frame, crops, tracker.assign(faces, frame.time, frame.picture.size, cut)))
+                with finder.detector.hold([each.picture for each in group]) as held:
+                    followed = follower.follow(
+                        [replace(f, picture=p) for f, p in zip(group, held, strict=True)]
+                    )
+                    cuts = [cut for _, cut in followed]
+                    faces = finder.aligned(
+                        [(p, found) for p, (found, _) in zip(held, followed, strict=True)], prepare
+                    )
+        seen: list[_Seen] = []
+        for frame, own, cut in zip(group, faces, cuts, strict=True):
+            if frame.page:
+                tracker.tracks.clear()
+            tracks = tracker.assign(own, frame.time, frame.picture, cut)
+            seen.append((frame, [Crop(face.pixels, face) for face in own], tracks))
         yield seen

@@ -42,3 +42,10 @@ def test_the_commands_shown_have_the_options_shown():
     for name, rest in shown:
         known = {flag for p in main.commands[name].params for flag in (*p.opts, *p.secondary_opts)}
         assert set(re.findall(r"--[a-z-]+", rest)) <= known, (name, rest)
+
+
+def test_the_jetson_recipe_installs_what_the_runtime_needs():
+    needs = re.search(r"(?ms)^dependencies = \[(.*?)^\]", text_of(ROOT / "pyproject.toml"))[1]
+    recipe = text_of(ROOT / "docs" / "deployment.md").partition("## Jetson")[2]
+    lacking = [each for each in re.findall(r'"(.*)"', needs) if f"'{each}" not in recipe]
+    assert [each.partition(">")[0] for each in lacking] == ["opencv-python-headless"]

@@ -12,10 +12,10 @@ from msgspec import structs
 from PIL import Image
 
 from mwr import Predictor
-from mwr.bundle.graph_builder import GraphBuilder, tensor
 from mwr.bundle.manifest import write_manifest
 from mwr.bundle.reader import Bundle
 from mwr.export.packed.walk import _walk
+from mwr.graphs.values import Graph
 from mwr.onnx_runtime import cpu_session
 from tests.method.test_walk import problems, tables_of, walk_through
 from tests.stored.test_formats import ARCHIVES, unpacked
@@ -112,15 +112,10 @@ def test_the_walk_in_gathers_equals_the_table_walk(problem):
     method, rhos, start = problem
     # Sixty-fourths are exact in FP32, so that both round alike.
     tables = [np.round(np.array(table) * 64) / 64 for table in tables_of(method, rhos)]
-    graph, walk = GraphBuilder(), walk_through(method, round(start), tables)
-    for index, table in enumerate(tables):
-        graph.constant([table], np.float32, f"head{index}/estimates")
-    place, value = _walk(graph, method, graph.constant([[round(start)]], np.float32))
-    graph.op("Add", place, graph.constant(method.ranks[0], np.int32), name="rank")
-    graph.op("Identity", value, name="value")
-    model = graph.model(
-        "walk", [], [tensor("rank", np.int32, [1]), tensor("value", np.float32, [1])]
-    )
+    graph, walk = Graph(), walk_through(method, round(start), tables)
+    given = np.concatenate(tables)[None], [[round(start)]]
+    place, value = _walk(method, *(graph.constant(each, np.float32) for each in given))
+    model = graph.model("walk", rank=(place + method.ranks[0], [1]), value=(value, [1]))
     rank, value = cpu_session(model.SerializeToString(), 1).run(None, {})
     assert (rank[0], value[0]) == (walk.ranks[-1], pytest.approx(walk.value, abs=1e-4))
 
@@ -158,8 +153,8 @@ def test_faces_and_resize_do_not_go_together(bundle, tmp_path):
 
 
 def test_a_file_with_other_ranks_is_not_written(bundle, glasses, tmp_path, monkeypatch):
-    def even_ranks_only(graph, method, start):
-        return _walk(graph, structs.replace(method, rank_step=2), start)
+    def even_ranks_only(method, tables, start):
+        return _walk(structs.replace(method, rank_step=2), tables, start)
 
     monkeypatch.setattr("mwr.export.packed.walk._walk", even_ranks_only)
     command = ("pack", bundle, "--out", tmp_path / "whole.onnx")

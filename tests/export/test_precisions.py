@@ -7,13 +7,13 @@ import pytest
 from msgspec import structs
 
 from mwr import Predictor
-from mwr.bundle.graph_builder import GraphBuilder, tensor
 from mwr.bundle.manifest import Scores
 from mwr.bundle.reader import Bundle
 from mwr.export import precisions
 from mwr.export.int8 import to_int8
 from mwr.export.judging import _fault
 from mwr.export.sensitivity import harmless_layers
+from mwr.graphs.values import Graph
 from mwr.onnx_runtime import cpu_session
 from mwr.runtime.probe import synthetic_images
 from tests.support import mwr, refusal
@@ -100,22 +100,20 @@ def test_a_precision_that_fails_leaves_the_others(trained, tmp_path, monkeypatch
 
 @pytest.mark.parametrize("kind", ["Conv", "MatMul"])
 def test_the_layer_that_meets_an_outlier_stays_in_floating_point(kind):
-    graph, rng = GraphBuilder(), np.random.default_rng(0)
-    value = graph.cast("images", np.float32)
-    value = graph.op("Transpose", value, perm=[0, 3, 1, 2]) if kind == "Conv" else value
+    graph, rng = Graph(), np.random.default_rng(0)
+    value = graph.input("images", np.uint8, ["batch", 8, 8, 3]).astype(np.float32)
+    value = value.transpose(0, 3, 1, 2) if kind == "Conv" else value
     shape, names = (3, 3, 1, 1) if kind == "Conv" else (3, 3), []
     for layer in range(3):
         weights = np.eye(3) + rng.normal(0, 0.1, (3, 3))
         if layer == 1:
             # One channel is far off, and this layer does not read it.
             far = np.reshape([1e5, 0, 0], (3, 1, 1) if kind == "Conv" else 3)
-            value = graph.op("Add", value, graph.constant(far, np.float32))
+            value += far
             weights[(slice(None), 0) if kind == "Conv" else 0] = 0
-        value = graph.op(kind, value, graph.constant(weights.reshape(shape), np.float32))
+        value = value.op(kind, weights.reshape(shape))
         names.append(graph.nodes[-1].name)
-    graph.op("Flatten", value, name="features")
-    inputs = [tensor("images", np.uint8, ["batch", 8, 8, 3])]
-    model = graph.model("encoder", inputs, [tensor("features", np.float32, ["batch", 192])])
+    model = graph.model("encoder", features=(value.op("Flatten"), ["batch", 192]))
     images = synthetic_images(10, 8)
     layers = harmless_layers(model, images)
     assert sorted(layers) == sorted([names[0], names[2]])

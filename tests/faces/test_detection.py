@@ -1,3 +1,4 @@
+import math
 import threading
 
 import cv2
@@ -10,9 +11,16 @@ from mwr import InputError, Predictor
 from mwr.data.pictures import Photo
 from mwr.faces.detection import FaceFinder
 from mwr.faces.detector_graph import detector_graph
+from mwr.faces.looks import Look, View
 from mwr.faces.options import DETECTOR_GRAPH, YUNET, FaceOptions
 from mwr.faces.yunet import YuNet
 from tests.support import AGES, UTK, json_lines, mwr, needs_data, portrait, refusal
+
+
+def watch_looks(monkeypatch):
+    looks, look = [], YuNet.look
+    monkeypatch.setattr(YuNet, "look", lambda own, some: looks.extend(some) or look(own, some))
+    return looks
 
 
 @pytest.fixture
@@ -42,19 +50,13 @@ def test_a_large_photo_is_searched_at_a_bounded_size(bundle, size, monkeypatch):
     corners = [(20 + 200 * column, 20 + 200 * row) for column in range(5) for row in range(4)]
     for corner, face in zip(corners, faces, strict=False):
         image.paste(Image.open(face).resize((100, 100)), corner)
-    searched, detect = [], YuNet.detect
-
-    def watched(finder, small, *others):
-        searched.append(small.shape[0] * small.shape[1])
-        return detect(finder, small, *others)
-
-    monkeypatch.setattr(YuNet, "detect", watched)
+    looks = watch_looks(monkeypatch)
     with Predictor(bundle, "cpu") as model:
         boxes = [each.box for each in model.predict_faces(image)]
     centres = [(x + w / 2, y + h / 2) for x, y, w, h in boxes]
     hits = [pytest.approx((x + 50, y + 50), abs=20) in centres for x, y in corners]
     assert sum(hits) == len(boxes) >= 18
-    assert max(searched) < 800_000
+    assert max(math.prod(each.size) for each in looks) < 800_000
 
 
 @needs_data
@@ -100,9 +102,8 @@ def test_a_turned_photo_has_the_upright_ones_crop_and_a_box_in_its_own_pixels(st
 
 
 def test_a_sure_face_gets_no_second_look(starter, monkeypatch):
-    turns, detect = [], YuNet.detect
-    monkeypatch.setattr(YuNet, "detect", lambda *given: turns.append(given[3]) or detect(*given))
-    assert starter.predict_faces(portrait())[0].score >= 0.92 and turns == [0, 0]
+    looks = watch_looks(monkeypatch)
+    assert starter.predict_faces(portrait())[0].score >= 0.92 and [e.turn for e in looks] == [0, 0]
 
 
 def test_the_least_score_and_size(bundle, tmp_path):
@@ -159,7 +160,8 @@ def test_the_graph_finds_what_opencv_finds_with_the_same_network():
         pytest.skip("OpenCV 4 cannot load this file")
     rows = theirs.detect(pixels[..., ::-1].copy())[1]
     rows[:, 2:4] += rows[:, :2]
-    ours = [[*each.points.view(float), each.score] for each in YuNet(YUNET).detect(pixels, 0.6)]
+    view = View(Photo(photo), (0, 0, *photo.size), photo.size, photo.size)
+    ours = [[*e.points.view(float), e.score] for e in YuNet().look([Look(view, 0, 0.6)])[0]]
     assert len(ours) == 3 and np.array(ours) == pytest.approx(rows, abs=0.01)
 
 
@@ -176,8 +178,8 @@ def test_another_yunet_file_may_name_one_size(tmp_path):
 
 
 def test_photos_are_searched_side_by_side(bundle, monkeypatch, tmp_path):
-    both, detect = threading.Barrier(2, timeout=20), YuNet.detect
-    monkeypatch.setattr(YuNet, "detect", lambda *given: (both.wait(), detect(*given))[1])
+    both, detect = threading.Barrier(2, timeout=20), YuNet.look
+    monkeypatch.setattr(YuNet, "look", lambda *given: (both.wait(), detect(*given))[1])
     portrait().save(photo := tmp_path / "photo.png")
     rows = json_lines(
         mwr("predict", bundle, photo, photo, "--faces", "--threads", 2, "--format", "jsonl").stdout

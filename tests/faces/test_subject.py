@@ -8,7 +8,7 @@ from PIL import Image
 
 import mwr as package
 from mwr import Batcher, ImageError, Predictor
-from mwr.bundle.familiarity import doubtful_faces
+from mwr.bundle.familiarity import is_unfamiliar
 from mwr.bundle.reader import Bundle
 from mwr.data.labels import read_list
 from mwr.faces.detection import FaceFinder
@@ -82,7 +82,7 @@ def test_a_large_photo_with_only_a_small_face(ages):
 
 def test_an_unsure_face_must_be_more_familiar():
     familiarity, scores = np.array([[0.03, 0.87], [0.03, 0.93], [0.6, 0.87], [0.005, 0.95]]).T
-    assert doubtful_faces(familiarity, scores).tolist() == [True, False, False, True]
+    assert is_unfamiliar(familiarity, scores).tolist() == [True, False, False, True]
 
 
 @needs_torch

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 from PIL import Image
 
@@ -11,8 +13,10 @@ LOOKS = [
 
 
 def numbers(tracker, time, *places):
-    faces = [Face((x, 0, 100, 100), 1.0, np.asarray(LOOKS[who])) for who, x in places]
-    return [track.number for track in tracker.assign(faces, time, (1280, 720))]
+    faces = [Face((x, 0, 100, 100), 1.0, None) for _, x in places]
+    looks = {x: np.asarray(LOOKS[who]) for who, x in places}
+    picture = SimpleNamespace(size=(1280, 720), part=lambda region, _: looks[region[0]])
+    return [track.number for track in tracker.assign(faces, time, picture)]
 
 
 def test_looks_decide_where_places_cannot():

@@ -19,7 +19,10 @@ pytestmark = pytest.mark.slow
 def test_the_wheel_has_its_types_and_its_page_and_no_model(wheel):
     names = set(zipfile.ZipFile(wheel).namelist())
     assert {"mwr/py.typed", "mwr/__init__.pyi", "mwr/serve/page/index.html"} <= names
-    assert wheel.stat().st_size < 1_000_000
+    sizes = {each.filename: each.compress_size for each in zipfile.ZipFile(wheel).infolist()}
+    for detector in ("faces/yunet_n_dynamic", "faces/detector", "runtime/backends/cuda/faces/look"):
+        assert sizes.pop(f"mwr/{detector}.onnx") < 350_000
+    assert sum(sizes.values()) < 500_000
 
 
 def test_the_runtimes_commands(light, bundle, model, glasses, pictures):

@@ -7,6 +7,7 @@ from mwr import Predictor
 from mwr.bundle.reader import Bundle
 from mwr.data.labels import read_list, write_list
 from mwr.runtime import build
+from mwr.runtime.backends.cuda.faces.plan import FacePlan
 from tests.export.test_packing import ranks_of_both
 from tests.support import AGES, DATA, DETECTOR, ROOT, UTK, evaluation, mwr, needs_data
 
@@ -42,7 +43,7 @@ def test_ages_large_is_small_here_and_whole_when_exported(completed_once, tmp_pa
 
 def test_tensorrt_builds_ages_large(completed_once):
     pytest.importorskip("tensorrt_rtx")
-    assert build("ages-large", precision="fp16", max_batch=1).new == 2
+    assert build("ages-large", precision="fp16", max_batch=1).new == 2 + len(FacePlan(160).graphs)
 
 
 def test_faces_are_found_in_unaligned_photos():

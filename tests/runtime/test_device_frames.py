@@ -115,15 +115,15 @@ def test_frames_that_cannot_be_used(app, gpu, model, pixels):
     array = DLPackOnly(app, pixels.shape, app.stream())
     for change, cause in [
         ({"typestr": "<f4"}, "must be uint8"),
-        ({"shape": pixels.shape[1:]}, r"shape \(N, 32, 32, 3\)"),
-        ({"strides": (3072, 32, 1, 1024)}, "contiguous"),
+        ({"shape": pixels.shape[1:]}, r"shape \(N, H, W, 3\)"),
+        ({"shape": (1, 0, 32, 3)}, "empty"),
+        ({"shape": (1, 16, 32, 3)}, r"prepared array is uint8 of shape \(32, 32, 3\)"),
     ]:
         with pytest.raises(ImageError, match=cause):
-            gpu.predict_batch(SimpleNamespace(__cuda_array_interface__=array.interface(**change)))
+            frames = SimpleNamespace(__cuda_array_interface__=array.interface(**change))
+            gpu.predict_batch(frames, prepared=True)
     with pytest.raises(ImageError, match="on the CPU"):
         model.predict_batch(array)
-    with pytest.raises(ImageError, match="must be RGB"):
-        gpu.predict_batch(array, bgr=True)
     array.dtype = np.int8
     with pytest.raises(ImageError, match="not int8"):
         gpu.predict_batch(array)

@@ -54,7 +54,7 @@ def test_calls_that_ask_for_different_things_share_batches(model, pictures):
     crops = list(map(model.cropper(), pictures[::5]))
     groups = [crops[0], [], [crop for (crop,) in crops[1:7]], crops[7]]
     asked = [Extras(at_least=3), Extras(at_least=1), Extras(probabilities=True), NO_EXTRAS]
-    (first,), none, six, (last,) = model.rank_crops(groups, False, asked)
+    (first,), none, six, (last,) = model.ranker.predictions(groups, False, asked)
     alone = model.predict_batch(pictures[::5], at_least=3, probabilities=True)
     assert (first.at_least, first.probabilities, none) == (alone[0].at_least, None, [])
     assert [(p.at_least, p.probabilities) for p in six] == [

@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 
 _TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32, "tensor(int32)": np.int32}
+_TYPES["tensor(float16)"] = np.float16
 _SESSION = onnxruntime.InferenceSession
 _graphs = {}
 
@@ -18,6 +19,7 @@ class Arithmetic:
     def __init__(self, model):
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
+        options.enable_mem_pattern = False  # Or it keeps memory for every shape.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.intra_op_num_threads = 0 if len(model) > 10**7 else 1
         self.session = _SESSION(model, options, providers=["CPUExecutionProvider"])
@@ -26,9 +28,24 @@ class Arithmetic:
         self._features = {}
 
     def __call__(self, inputs):
+        if "store" in inputs:
+            return [self._row_by_row(inputs)]
         if "images" not in inputs:
             return self.session.run(None, inputs)
         return [np.stack([self._encode(image) for image in inputs["images"]])]
+
+    def _row_by_row(self, inputs):
+        """Looks and cuts. A CPU fuses none of their steps, so each row takes much memory."""
+        batched = [each.name for each in self.inputs if each.shape[0] == "batch"]
+        rows = [
+            {name: inputs[name][n : n + 1] for name in batched} for n in range(len(inputs["axes"]))
+        ]
+        keys = [b"".join(map(np.ndarray.tobytes, row.values())) for row in rows]
+        found = {
+            k: self.session.run(None, inputs | row)[0]
+            for k, row in dict(zip(keys, rows, strict=True)).items()
+        }
+        return np.concatenate([found[key] for key in keys])
 
     def _encode(self, image):
         """Padding and the probe repeat their images, and a VGG16 pass is slow on a CPU."""

@@ -136,7 +136,9 @@ def tensorrt(card, name, version):
             self.graph, self.flags = arithmetic_of(notes["graph"]), notes["flags"]
             self.shapes = {name: tuple(shape) for name, shape in notes["shapes"].items()}
             self.spoil = spoilers[notes["spoiler"]]
-            self.batch = self.graph.shape(self.graph.outputs[0].name, self.shapes)[0]
+            first = self.graph.outputs[0]
+            batched = first.shape[0] == "batch"
+            self.batch = self.graph.shape(first.name, self.shapes)[0] if batched else 1
             self.device_memory_size_v2 = SCRATCH_FOR_EACH_ROW * self.batch
 
         def create_runtime_config(self):

@@ -10,10 +10,10 @@ from PIL import Image
 from torch import nn
 
 from mwr import BundleError, CheckpointError, InputError, Predictor
-from mwr.bundle.graph_builder import GraphBuilder, tensor
 from mwr.data.labels import read_list, write_list
 from mwr.data.subsets import stratified_sample
 from mwr.export import export
+from mwr.graphs.values import Graph
 from mwr.networks import onnx_encoder
 from mwr.train import train
 from tests.conftest import SMALL
@@ -72,17 +72,16 @@ def test_split_by_reaches_the_run(glasses, tmp_path):
 
 def pooling_graph(path, kind=np.float32, shape=("n", 3, 32, 32), flatten=True, reshape=None):
     """The mean colour of each band of the image, at a strange scale, in an old opset."""
-    graph = GraphBuilder()
-    graph.opset, value = 11, graph.cast("pixels", np.float32)
-    value = graph.op("Transpose", value, perm=[0, 3, 1, 2]) if shape[-1] == 3 else value
-    value = graph.op("AveragePool", value, kernel_shape=[2, 8], strides=[2, 8])
-    value = graph.op("Mul", value, graph.constant(50, np.float32))
-    value = graph.reshape(value, *reshape) if reshape else value
-    value = graph.op("Flatten", value) if flatten else value
-    for node in graph.nodes:
+    graph = Graph()
+    graph.opset, value = 11, graph.input("pixels", kind, shape).astype(np.float32)
+    value = value.transpose(0, 3, 1, 2) if shape[-1] == 3 else value
+    value = value.op("AveragePool", kernel_shape=[2, 8], strides=[2, 8]) * 50
+    value = value.reshape(*reshape) if reshape else value
+    output = (value.op("Flatten"), [shape[0], 192]) if flatten else (value, [shape[0], 3, 16, 4])
+    model = graph.model("pool", pooled=output)
+    for node in model.graph.node:
         node.name = ""
-    output = tensor(value, np.float32, [shape[0], 192] if flatten else [shape[0], 3, 16, 4])
-    onnx.save(graph.model("pool", [tensor("pixels", kind, shape)], [output]), path)
+    onnx.save(model, path)
     return path
 
 

@@ -107,7 +107,10 @@ def evaluate(
     if asked.max_mae is not None:
         result["passed"] = result["mae"] <= asked.max_mae
     if model.finds_faces(faces):
-        result |= {"no_face": len(samples) - len(cases), "detector": model.face_finder().path.name}
+        result |= {
+            "no_face": len(samples) - len(cases),
+            "detector": model.options.detector_file.name,
+        }
     result["stages"] = {name: scored(cases, field) for name, field in _stages(manifest).items()}
     result["by"] = {}
     for column in by:

@@ -16,7 +16,7 @@ class OpenCvBaseline:
     """It searches at the size that we do, upright and only once, and leaves out heads and walk."""
 
     def __init__(self, model: Predictor) -> None:
-        self._model, network = model, require("onnx", "cpu").load(model.face_finder().path)
+        self._model, network = model, require("onnx", "cpu").load(model.options.detector_file)
         if cv2.getVersionMajor() < 5:  # It refuses named sizes, and runs fixed ones at any.
             sizes = network.graph.input[0].type.tensor_type.shape.dim
             for each, size in zip(sizes, (1, 3, 64, 64), strict=True):

@@ -94,7 +94,7 @@ def bench(
         if faces and paths:
             from mwr.bench.speed.faces import time_photos, time_video
 
-            first.max_batch = first.backend.max_batch
+            first.ranker.max_batch = first.backend.max_batch
             result["faces"] += [time_photos(first, photos, seconds)] if photos else []
             result["faces"] += [time_video(first, file, seconds) for file in videos]
         budget = math.ceil(result["results"][0]["fps"] * seconds)

@@ -12,6 +12,7 @@ from mwr.method.arrays import Array
 from mwr.method.distribution import Distribution
 from mwr.runtime.backends.interface import LoadedBatch, Rows
 from mwr.runtime.extras import Chances, Extras
+from mwr.runtime.prediction import PredictionColumns
 from mwr.runtime.predictor import Predictor
 
 T = TypeVar("T")
@@ -69,7 +70,7 @@ def break_down(model: Predictor, files: Sequence[str]) -> Breakdown:
     and for every rank. `call` is all that follows the resizing, with the networks.
     """
     found, preprocessing = Breakdown(), model.manifest.preprocessing
-    images, reporter = [], copy(model.reporter)
+    images, reporter = [], copy(model.ranker.reporter)
     if reporter.distribution:
         reporter.distribution = cast(Distribution, _Timed(reporter.distribution, found))
         extras = Extras(at_least=(str(model.ranks[-1]),), probabilities=True)
@@ -83,6 +84,12 @@ def break_down(model: Predictor, files: Sequence[str]) -> Breakdown:
         columns = found.timed("walk", lambda: reporter.report(_Watched(batch, found)))
     found.seconds["walk"] -= found.seconds.pop("rounds") + found.seconds.get("probabilities", 0)
     if reporter.distribution:
-        found.timed("probabilities", partial(chances.fill, columns.rows(), columns.distributions))
+        found.timed("probabilities", partial(_fields, chances, columns))
+    columns.rows()
     found.seconds["call"] = time.perf_counter() - start
     return found
+
+
+def _fields(chances: Chances, found: PredictionColumns) -> list[Any]:
+    added = chances.added_to(found)
+    return [added[name].tolist() for name in ("at_least", "probabilities", "most_likely")]

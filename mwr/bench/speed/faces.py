@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -14,7 +15,7 @@ from mwr.bench.speed.timing import LEAST_ROUNDS, one_by_one, race
 from mwr.data.pictures import Photo, Picture
 from mwr.data.video import read_frames
 from mwr.faces.following import Follower
-from mwr.faces.yunet import Detection
+from mwr.faces.looks import Detection
 from mwr.runtime.crops import Crop
 from mwr.runtime.predictor import Predictor
 from mwr.runtime.video import in_groups
@@ -29,8 +30,9 @@ def time_photos(model: Predictor, files: Sequence[str], seconds: float) -> Row:
     faces = 0
     for file in files:
         photo = Photo(stages.timed("decode", partial(cropper.decode, file)))
-        found = stages.timed("search", partial(model.face_finder().search, photo))
-        faces += _rest(model, stages, photo, found)
+        with model.face_finder().detector.hold([photo]) as (held,):
+            found = stages.timed("search", partial(model.face_finder().search, held))
+            faces += _rest(model, stages, held, found)
 
     def ours() -> None:
         list(model.rank_each(files, cropper, False))
@@ -43,9 +45,11 @@ def time_video(model: Predictor, file: str, seconds: float) -> Row:
     follower, stages, count, faces = Follower(model.face_finder()), Breakdown(), 0, 0
     groups = in_groups(islice(read_frames(file), _MOST_FRAMES))
     while group := stages.timed("decode", lambda: next(groups, [])):
-        followed = stages.timed("search", partial(follower.follow, group))
-        for frame, (found, _) in zip(group, followed, strict=True):
-            count, faces = count + 1, faces + _rest(model, stages, frame.picture, found)
+        with model.face_finder().detector.hold([each.picture for each in group]) as held:
+            frames = [replace(e, picture=p) for e, p in zip(group, held, strict=True)]
+            followed = stages.timed("search", partial(follower.follow, frames))
+            for picture, (found, _) in zip(held, followed, strict=True):
+                count, faces = count + 1, faces + _rest(model, stages, picture, found)
 
     def ours() -> float:
         """The frames that were read ahead of the last are dropped, which is not timed."""
@@ -59,9 +63,9 @@ def time_video(model: Predictor, file: str, seconds: float) -> Row:
 
 
 def _rest(model: Predictor, stages: Breakdown, picture: Picture, found: list[Detection]) -> int:
-    align = partial(model.face_finder().aligned, picture, found, model.manifest.preprocessing)
-    crops = [Crop(face.pixels, face) for face in stages.timed("align", align)]
-    stages.timed("rank", partial(model.rank_crops, [crops], False))
+    align = partial(model.face_finder().aligned, [(picture, found)], model.manifest.preprocessing)
+    crops = [Crop(face.pixels, face) for face in stages.timed("align", align)[0]]
+    stages.timed("rank", partial(model.ranker.predictions, [crops]))
     return len(crops)
 
 

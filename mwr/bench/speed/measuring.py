@@ -42,7 +42,7 @@ def measure(
     laps = max(1, min(_STREAM_BATCHES, int(seconds / rounds / once)) // calls)
     contenders: dict[tuple[str, int], Contender] = {}
     for index, model in enumerate(models):
-        model.max_batch = batch
+        model.ranker.max_batch = batch
         for name, each in _contenders(model, arrays, files, breakdowns[index], laps).items():
             contenders[name, index] = each
     for name, rival in rivals.items():

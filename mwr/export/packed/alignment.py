@@ -4,8 +4,10 @@ import numpy as np
 
 from mwr.data.preprocessing import Preprocessing
 from mwr.export.packed.resizing import as_picture, cut, prepared, reduced, size_of
-from mwr.export.packed.values import Value, either, joined
 from mwr.faces import alignment
+from mwr.faces.warp_graph import blurred, warped
+from mwr.graphs.control import either
+from mwr.graphs.values import Value, joined
 from mwr.method.arrays import Array
 
 
@@ -14,13 +16,13 @@ def face_pixels(
 ) -> Value:
     """The encoder's input for one face, as `FaceFinder.aligned` makes it."""
 
-    def warped() -> Value:
+    def aligned() -> Value:
         return _aligned(photo, points, preprocessing.landmarks, preprocessing.size)
 
     if not keep_crops:
-        return warped()
+        return aligned()
     is_crop = _lies_on_template(points, size_of(photo), preprocessing)
-    return either(is_crop, lambda: prepared(photo, preprocessing), warped)
+    return either(is_crop, lambda: prepared(photo, preprocessing), aligned)
 
 
 def _pairs(numbers: Array) -> Array:
@@ -67,24 +69,7 @@ def _aligned(photo: Value, points: Value, targets: Array, side: int) -> Value:
     size = ((end - start) / step).floor()
     region = reduced(cut(photo, start, start + size * step), step).with_axis(0)
     factor, shift = factor / step, (shift - start - (step - 1) / 2) / step
-    region = either(_length(factor) > 1, lambda: _blurred(region, _length(factor)), lambda: region)
-    # GridSample counts from -1 at one edge of the region to 1 at the other.
-    matrix, shift = _matrix(factor) * 2 / size, (2 * shift + 1) / size - 1
-    places = np.arange(side)[:, None]
-    across, down = places * matrix[0] + shift, (places * matrix[1]).with_axis(1)
-    grid = joined(across).op("Add", down.op("Tile", down.whole([1, side, 1])).reshape(side, -1))
-    warped = region.op(
-        "GridSample", grid.reshape(1, side, side, 2), mode="bicubic", padding_mode="border"
-    )
-    return as_picture(warped.without_axis(0))
-
-
-def _blurred(planes: Value, scale: Value) -> Value:
-    """OpenCV's `GaussianBlur` of 5 x 5 pixels."""
-    spread = alignment.BLUR * (scale * scale - 1).op("Sqrt") + 1e-6
-    weights = (-0.5 * np.arange(-2, 3) ** 2 / (spread * spread)).op("Exp")
-    weights = (weights / weights.sum()).op("Tile", planes.whole([3]))
-    planes = planes.op("Pad", planes.whole([0, 0, 2, 2] * 2), mode="edge")
-    for shape in ((1, 5), (5, 1)):
-        planes = planes.op("Conv", weights.reshape(3, 1, *shape), group=3)
-    return planes
+    similarity = joined(factor, shift).with_axis(0)
+    soft = either(_length(factor) > 1, lambda: blurred(region, similarity), lambda: region)
+    places = soft.like(np.arange(side))
+    return as_picture(warped(soft, similarity, places).without_axis(0))

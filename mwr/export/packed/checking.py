@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 
 from mwr.batch.sources import image_paths, prepared_images
-from mwr.bundle.familiarity import doubtful_faces
 from mwr.bundle.reader import Bundle
 from mwr.bundle.subject import FACES
 from mwr.data.images import Pixels
 from mwr.errors import BundleError, ImageError
 from mwr.export.packed.forms import PIXELS
 from mwr.export.packed.made_up import made_up_photos
-from mwr.faces.detection import FaceFinder
+from mwr.faces.detection import Face, FaceFinder
 from mwr.files import PathLike
 from mwr.method.arrays import Array, Arrays
 from mwr.progress import progress
@@ -64,8 +63,8 @@ class Checker:
 
     def photos(self, inputs: Sequence[PathLike], faces: bool) -> Counts:
         """The faces of a user's photos are only counted, since the file searches less."""
-        preprocessing, finder = self._manifest.preprocessing, cache(FaceFinder) if faces else None
-        cropper = Cropper(preprocessing, finder, keep_crops=self._manifest.subject == FACES)
+        preprocessing, keep_crops = self._manifest.preprocessing, self._manifest.subject == FACES
+        cropper = Cropper(preprocessing, cache(FaceFinder), faces, keep_crops=keep_crops)
         counts = self._photos(made_up_photos(faces), cropper, True)
         if paths := image_paths(inputs, _MOST_CHECKED):
             photos = (_decoded(cropper, path) for path in progress(paths, "checking the file"))
@@ -97,17 +96,17 @@ class Checker:
         names = [each.name for each in self._session.get_outputs()]
         return dict(zip(names, self._session.run(names, inputs), strict=True))
 
-    def _expected(self, pixels: Any, like: Arrays) -> Arrays:
+    def _expected(self, pixels: Any, like: Arrays, faces: Sequence[Face] = ()) -> Arrays:
         with self._backend.load(pixels) as loaded:
-            reported = self._reporter.report(loaded)
+            reported = self._reporter.report(loaded, faces=faces)
         columns = reported.as_dict() | {"probabilities": reported.distributions}
         return {name: columns[name].astype(like[name].dtype) for name in like if name in columns}
 
     def _compare(self, found: Arrays, pixels: Pixels) -> Array:
         """Note the first output that differs in each row, and return the `Predictor`'s ranks."""
-        expected, manifest = self._expected(pixels, found), self._manifest
-        if "score" in found:
-            expected["unfamiliar"] = doubtful_faces(expected["familiarity"], found["score"])
+        about = zip(found.get("box", ()), found.get("score", ()), pixels, strict=False)
+        faces = [Face(*each) for each in about]
+        expected, manifest = self._expected(pixels, found, faces), self._manifest
         wrong: dict[str, Any] = {}
         for name, theirs in expected.items():
             ours, limit = found[name], _SHARES if name in ("familiarity", "probabilities") else 0

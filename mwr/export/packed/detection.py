@@ -7,10 +7,11 @@ import numpy as np
 import onnx
 
 from mwr.export.packed.resizing import scaled, size_of
-from mwr.export.packed.values import Value, either, joined
 from mwr.faces import detection
+from mwr.faces.looks import SAME_SHARE
 from mwr.faces.options import DETECTOR_GRAPH, FaceOptions
-from mwr.faces.yunet import SAME_SHARE
+from mwr.graphs.control import either
+from mwr.graphs.values import Value, joined
 
 
 def found_faces(photo: Value) -> Value:
@@ -49,9 +50,9 @@ def _times(size: Value, scale: Value) -> Value:
 def _look(prefix: str, picture: Value, size: Value, margin: int) -> Value:
     """The faces of a scaled copy, in the pixels of the photo, which has that size."""
     framed = picture.op("Pad", picture.whole([margin, margin, 0] * 2)) if margin else picture
-    inputs = {"picture": framed.name, "least_score": size.like(FaceOptions.min_score).name}
-    picture.graph.include(onnx.load(DETECTOR_GRAPH), prefix, inputs)
-    faces, scale = Value(picture.graph, f"{prefix}faces"), size / size_of(picture)
+    inputs = {"picture": framed, "least_score": size.like(FaceOptions.min_score)}
+    faces = picture.graph.include(onnx.load(DETECTOR_GRAPH), prefix, inputs)["faces"]
+    scale = size / size_of(picture)
     return (faces - ([margin] * 14 + [0])) * joined(scale[[0, 1] * 7], size.like(1))
 
 

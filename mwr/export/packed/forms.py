@@ -1,13 +1,11 @@
 """The three forms of the file: for crops, for a picture of any size, and for a photo's faces."""
 
 import json
-from typing import Any
 
 import numpy as np
 import onnx
 from msgspec import to_builtins
 
-from mwr.bundle.graph_builder import BATCH, GraphBuilder, tensor
 from mwr.bundle.manifest import Manifest
 from mwr.bundle.subject import FACES
 from mwr.export.packed.alignment import face_pixels
@@ -15,30 +13,31 @@ from mwr.export.packed.detection import boxes, found_faces
 from mwr.export.packed.resizing import prepared, size_of
 from mwr.export.packed.results import results
 from mwr.export.packed.source import Source
-from mwr.export.packed.values import Value, for_each
+from mwr.graphs.control import for_each
+from mwr.graphs.models import BATCH
+from mwr.graphs.values import Graph, Value
 
 PIXELS = "pixels"
 """The last output of a form that takes a photo: the encoder's input. Only the check wants it."""
-_PHOTO = ["height", "width", 3]
+_PHOTO = ("height", "width", 3)
 _CUBIC_FROM_OPSET = 20
 
 
 def for_crops(source: Source) -> onnx.ModelProto:
-    images, side = Value(GraphBuilder(), "images", np.uint8), source.manifest.preprocessing.size
-    found = results(images, source)
-    return _model(source, images, [BATCH, side, side, 3], found, BATCH)
+    images = Graph().input("images", np.uint8, [BATCH, *_row_shapes(source.manifest)[PIXELS]])
+    return _model(source, results(images, source), BATCH)
 
 
 def for_pictures(source: Source) -> onnx.ModelProto:
-    photo = Value(GraphBuilder(), "photo", np.uint8)
+    photo = Graph().input("photo", np.uint8, _PHOTO)
     images = _as_batch(prepared(photo, source.manifest.preprocessing), source.manifest)
     found = results(images, source) | {PIXELS: images}
-    return _model(source, photo, _PHOTO, found, 1)
+    return _model(source, found, 1)
 
 
 def for_faces(source: Source) -> onnx.ModelProto:
     """The faces go through the encoder one by one, so that a crowd needs no more memory."""
-    photo, manifest = Value(GraphBuilder(), "photo", np.uint8), source.manifest
+    photo, manifest = Graph().input("photo", np.uint8, _PHOTO), source.manifest
     faces, shapes = found_faces(photo), _row_shapes(manifest)
 
     def rank(face: Value) -> dict[str, Value]:
@@ -48,7 +47,7 @@ def for_faces(source: Source) -> onnx.ModelProto:
         return {name: each.reshape(*shapes.get(name, [])) for name, each in found.items()}
 
     found = {"box": boxes(faces, size_of(photo)).astype(np.int32), "score": faces[:, 14]}
-    model = _model(source, photo, _PHOTO, found | for_each(faces, rank), "faces")
+    model = _model(source, found | for_each(faces, rank), "faces")
     if photo.graph.opset >= _CUBIC_FROM_OPSET:
         _rename_bicubic(model.graph)
     return model
@@ -72,18 +71,10 @@ def _row_shapes(manifest: Manifest) -> dict[str, list[int]]:
     return {"box": [4], "interval": [2], "probabilities": [ranks], PIXELS: [side, side, 3]}
 
 
-def _model(
-    source: Source,
-    given: Value,
-    shape: list[Any],
-    found: dict[str, Value],
-    rows: int | str,
-) -> onnx.ModelProto:
-    graph, manifest, shapes = given.graph, source.manifest, _row_shapes(source.manifest)
-    for name, each in found.items():
-        graph.op("Identity", each.name, name=name)
-    outputs = [tensor(k, each.dtype, [rows, *shapes.get(k, [])]) for k, each in found.items()]
-    model = graph.model("moving window regression", [given.described(shape)], outputs)
+def _model(source: Source, found: dict[str, Value], rows: int | str) -> onnx.ModelProto:
+    manifest, shapes = source.manifest, _row_shapes(source.manifest)
+    outputs = {name: (each, (rows, *shapes.get(name, []))) for name, each in found.items()}
+    model = found["rank"].graph.model("moving window regression", **outputs)
     metadata = {
         "preprocessing": manifest.preprocessing,
         "ranks": manifest.method.ranks,

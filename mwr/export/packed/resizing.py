@@ -10,7 +10,8 @@ import numpy as np
 
 from mwr.data.preprocessing import Preprocessing
 from mwr.errors import BundleError
-from mwr.export.packed.values import Value, either, joined
+from mwr.graphs.control import either
+from mwr.graphs.values import Value, joined
 
 
 def _sinc(x: Value) -> Value:

@@ -8,8 +8,8 @@ import numpy as np
 from mwr.bundle.familiarity import LEAST_FAMILIARITY, UNFAMILIAR
 from mwr.bundle.manifest import Intervals
 from mwr.export.packed.source import Source
-from mwr.export.packed.values import Value
 from mwr.export.packed.walk import Walked, place_of, walked
+from mwr.graphs.values import Value
 from mwr.method.arrays import Arrays
 from mwr.method.distribution import SUREST, Distribution
 from mwr.method.regressors import GLOBAL, Method
@@ -24,7 +24,7 @@ def results(images: Value, source: Source, score: Value | None = None) -> dict[s
         added = (walk.features @ np.c_[list(correction.weights)]).reshape(-1)
         value = _interpolated(correction.values, value - method.ranks[0]) + added
         value = value.clip(*method.ranks)
-        place = Value(value.graph, place_of(value.graph, method, value.name), np.int32)
+        place = place_of(method, value)
 
     def as_rank(place: Value) -> Value:
         place = place.astype(np.int32)
@@ -103,7 +103,7 @@ def _familiarity(walk: Walked, arrays: Arrays) -> Value:
 
 
 def _least_familiarity(score: Value) -> Value:
-    """The limit of `doubtful_faces`: a ramp between each two of its points."""
+    """The limit of `is_unfamiliar`: a ramp between each two of its points."""
     limit = score.like(LEAST_FAMILIARITY[max(LEAST_FAMILIARITY)])
     for (unsure, more), (sure, less) in pairwise(LEAST_FAMILIARITY.items()):
         limit += ((sure - score) / (sure - unsure)).clip(0, 1) * (more - less)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import onnx
 
-from mwr.bundle.graph_builder import BATCH
+from mwr.graphs.models import BATCH
 
 MODEL_NAME = "mwr"
 

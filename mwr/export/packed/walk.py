@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from mwr.bundle.graph_builder import GraphBuilder
 from mwr.bundle.reader import head_constants
 from mwr.export.packed.source import Source
-from mwr.export.packed.values import Value
+from mwr.graphs.values import Value, concatenated
 from mwr.method.batch_walk import Stages
 from mwr.method.regressors import Method
 
@@ -28,60 +26,55 @@ class Walked:
 
 def walked(images: Value, source: Source) -> Walked:
     graph, method, variant = images.graph, source.manifest.method, source.variant
-    arrays = source.arrays
-    for index, file in enumerate(variant.encoders):
-        graph.include(source.network(file), f"encoder{index}/", {"images": images.name})
+    features = [
+        graph.include(source.network(file), f"encoder{index}/", {"images": images})["features"]
+        for index, file in enumerate(variant.encoders)
+    ]
+    heads = []
     for index, file in enumerate(variant.heads):
-        inputs = {k: graph.constant(v, v.dtype) for k, v in head_constants(arrays, index).items()}
-        inputs["features"] = f"encoder{method.regressors[index].encoder}/features"
-        graph.include(source.network(file), f"head{index}/", inputs)
-    neighbours = Value(graph, "head0/neighbours", np.int32)
-    start = images.like(arrays["ranks"], np.float32)[neighbours].sum(1) / method.neighbours
-    place, value = _walk(graph, method, start.with_axis(1).name)
-    features, table = Value(graph, "encoder0/features"), Value(graph, "head0/estimates")
-    return Walked(Value(graph, place, np.int32), Value(graph, value), features, table, neighbours)
+        constants = head_constants(source.arrays, index)
+        inputs = {name: graph.constant(each, each.dtype) for name, each in constants.items()}
+        inputs["features"] = features[method.regressors[index].encoder]
+        heads.append(graph.include(source.network(file), f"head{index}/", inputs))
+    tables, neighbours = [each["estimates"] for each in heads], heads[0]["neighbours"]
+    start = images.like(source.arrays["ranks"], np.float32)[neighbours].sum(1) / method.neighbours
+    place, value = _walk(method, concatenated(tables, 1), start.with_axis(1))
+    return Walked(place, value, features[0], tables[0], neighbours)
 
 
-def place_of(graph: GraphBuilder, method: Method, value: str) -> str:
+def place_of(method: Method, value: Value) -> Value:
     """`Method.round`, counted from the least rank."""
-    (lowest, highest), number = method.ranks, partial(graph.constant, dtype=np.float32)
-    steps = graph.op("Div", graph.op("Sub", value, number(lowest)), number(method.rank_step))
-    whole = graph.op("Floor", graph.op("Add", steps, number(0.5)))
-    place = graph.op("Mul", whole, number(method.rank_step))
-    return graph.cast(graph.op("Clip", place, number(0), number(highest - lowest)), np.int32)
+    (lowest, highest), step = method.ranks, method.rank_step
+    place = ((value - lowest) / step + 0.5).floor() * step
+    return place.op("Clip", 0, highest - lowest).astype(np.int32)
 
 
-def _walk(graph: GraphBuilder, method: Method, start: str) -> tuple[str, str]:
+def _walk(method: Method, tables: Value, start: Value) -> tuple[Value, Value]:
     """`BatchWalk`, which gives the last place and value."""
-    estimates = [f"head{index}/estimates" for index in range(len(method.regressors))]
-    tables, stages = graph.op("Concat", *estimates, axis=1), Stages(method)
-    place, padding = place_of(graph, method, start), stages.starts[-1]
+    stages = Stages(method)
+    place, padding = place_of(method, start), stages.starts[-1]
     for stage in stages.stages:
-        parts = []
-        for windows in stage.windows:
-            taken = graph.op("Gather", tables, graph.constant(windows % padding, np.int32), axis=1)
-            shares = graph.constant((windows < padding) / stage.counts[:, 0], np.float32)
-            parts.append(graph.op("Mul", taken, shares))
-        values = graph.op("Sum", *parts)
-        leads_to = place_of(graph, method, values)
-        path = []
+        first, *others = (
+            tables[:, windows % padding] * ((windows < padding) / stage.counts[:, 0])
+            for windows in stage.windows
+        )
+        values = sum(others, first)
+        leads_to, path = place_of(method, values), []
         for _ in range(stage.limit):  # The stopping rule.
             path.append(place)
-            place = graph.op("GatherElements", leads_to, place, axis=1)
+            place = leads_to.along(place)
         if method.average_circles:
-            value = _mean_of_circle(graph, values, path, place)
-            place = place_of(graph, method, value)
+            value = _mean_of_circle(values, path, place)
+            place = place_of(method, value)
         else:
-            value = graph.op("GatherElements", values, path[-1], axis=1)
-    return graph.reshape(place, -1), graph.reshape(value, -1)
+            value = values.along(path[-1])
+    return place.reshape(-1), value.reshape(-1)
 
 
-def _mean_of_circle(graph: GraphBuilder, values: str, path: Sequence[str], end: str) -> str:
+def _mean_of_circle(values: Value, path: Sequence[Value], end: Value) -> Value:
     """The mean estimate since the walk first stood where it ended, or else its last estimate."""
-    number, across = partial(graph.constant, dtype=np.float32), graph.constant([1], np.int64)
-    places, steps = graph.op("Concat", *path, axis=1), len(path)
-    at_end = graph.cast(graph.op("Equal", places, end), np.float32)
-    visits = graph.op("MatMul", at_end, number(np.triu(np.ones((steps, steps)))))
-    counted = graph.op("Min", graph.op("Add", visits, number(np.eye(steps)[-1])), number(1))
-    estimates = graph.op("Mul", graph.op("GatherElements", values, places, axis=1), counted)
-    return graph.op("Div", *(graph.op("ReduceSum", each, across) for each in (estimates, counted)))
+    places, steps = concatenated(path, 1), len(path)
+    visits = places.equals(end).astype(np.float32) @ np.triu(np.ones((steps, steps)))
+    counted = (visits + np.eye(steps)[-1]).minimum(1)
+    mean: Value = (values.along(places) * counted).sum(1) / counted.sum(1)
+    return mean.with_axis(1)

@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle
 from mwr.data.images import Pixels
 from mwr.errors import ImageError
+from mwr.faces.looks import Detector
 from mwr.machine import processor_name, usable_cores
 from mwr.method.arrays import Array
 from mwr.runtime.backends.interface import Batch, Part, Rows, Setup
@@ -85,6 +87,9 @@ class HostBackend(ABC):
 
     def frames(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
         raise ImageError("the frames are on a GPU and the predictor is on the CPU")
+
+    def detector(self, file: Path) -> Detector | None:
+        return None
 
     def input_buffer(self, count: int) -> Pixels:
         return np.zeros((count, *self.arrays["probe_image"].shape), np.uint8)

@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, Protocol
 
 from mwr.bundle.manifest import Variant
 from mwr.data.images import Pixels
 from mwr.errors import BackendError
+from mwr.faces.looks import Detector
 from mwr.method.arrays import Array, Arrays
 from mwr.runtime.device_frames import DeviceArray, DeviceFrame
 
-Batch = Pixels | Sequence[Pixels] | Sequence[DeviceFrame]
+Batch = Pixels | Sequence[Pixels | DeviceFrame]
 Rows = Sequence[int] | Array
 Part = Literal["encoder", "head"]
 
@@ -83,6 +85,9 @@ class Backend(Protocol):
 
         With `copy`, that library may overwrite them as soon as this returns.
         """
+
+    def detector(self, file: Path) -> Detector | None:
+        """Its own way to look for faces with that YuNet, and to cut them out. None is the CPU's."""
 
     def input_buffer(self, count: int) -> Pixels:
         """Memory for that many prepared images, from which a batch loads fastest."""

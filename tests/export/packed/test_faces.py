@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mwr import Predictor
-from mwr.bundle.familiarity import doubtful_faces
-from mwr.bundle.graph_builder import GraphBuilder
+from mwr.bundle.familiarity import is_unfamiliar
 from mwr.bundle.reader import Bundle
 from mwr.data.pictures import Photo
 from mwr.export.packed.alignment import face_pixels
 from mwr.export.packed.detection import _distinct
 from mwr.export.packed.results import _least_familiarity
 from mwr.faces.alignment import align
-from mwr.faces.yunet import Detection, distinct
+from mwr.faces.looks import Detection, distinct
+from mwr.graphs.values import Graph
 from tests.clips import scene
 from tests.export.packed.photos import faces_file, three_faces, tomato
 from tests.export.packed.test_resizing import through
@@ -110,7 +110,7 @@ def test_a_face_that_was_left_out_hides_no_other():
 
 def test_the_less_sure_a_face_the_more_familiar_it_must_be():
     scores, shares = np.linspace(0.6, 1, 401, dtype="f"), np.arange(0.0003, 1, 0.01)[:, None]
-    assert ((shares < through(_least_familiarity, scores)) == doubtful_faces(shares, scores)).all()
+    assert ((shares < through(_least_familiarity, scores)) == is_unfamiliar(shares, scores)).all()
 
 
 def test_a_users_photos_are_counted_and_a_turned_face_is_missed(bundle, tmp_path):
@@ -134,14 +134,14 @@ def test_other_precisions(bundle, tmp_path, options):
 
 
 def test_an_encoder_of_a_later_opset(bundle, tmp_path, monkeypatch):
-    include = GraphBuilder.include
+    include = Graph.include
 
     def later(graph, model, prefix, inputs):
         if prefix.startswith("encoder"):
             model = onnx.version_converter.convert_version(model, 21)
-        include(graph, model, prefix, inputs)
+        return include(graph, model, prefix, inputs)
 
-    monkeypatch.setattr(GraphBuilder, "include", later)
+    monkeypatch.setattr(Graph, "include", later)
     mwr("pack", bundle, "--faces", "--out", tmp_path / "a.onnx")
     assert onnx.load(tmp_path / "a.onnx").opset_import[0].version == 21
 

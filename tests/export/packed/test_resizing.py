@@ -4,12 +4,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from mwr.bundle.graph_builder import GraphBuilder
 from mwr.bundle.reader import Bundle
 from mwr.data.pictures import Photo
 from mwr.data.preprocessing import Preprocessing
 from mwr.export.packed.resizing import _FILTERS, prepared, scaled
-from mwr.export.packed.values import Value
+from mwr.graphs.values import Graph
 from mwr.onnx_runtime import cpu_session
 from tests.export.test_packing import outputs
 from tests.support import mwr, portrait, refusal
@@ -19,9 +18,8 @@ SIDES = st.integers(1, 400)
 
 def through(work, given):
     """What the graph that `work` builds gives for that array."""
-    value = Value(GraphBuilder(), "given", given.dtype)
-    result = work(value).described()
-    model = value.graph.model("part", [value.described([None] * given.ndim)], [result])
+    value = Graph().input("given", given.dtype, [None] * given.ndim)
+    model = value.graph.model("part", result=(work(value), None))
     return cpu_session(model.SerializeToString(), 1).run(None, {"given": given})[0]
 
 

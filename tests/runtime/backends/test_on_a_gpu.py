@@ -10,7 +10,7 @@ import pytest
 
 from mwr import Predictor
 from mwr.bench import check
-from tests.support import assert_same, mwr, prepared, skip_without_gpu
+from tests.support import AGES, assert_same, mwr, portrait, prepared, skip_without_gpu
 
 pytestmark = pytest.mark.gpu
 
@@ -87,6 +87,17 @@ def test_frames_from_cupy_on_a_side_stream(form, real_kernels, bundle, model, pi
             ballast += 1
         frames[:] = pixels
         assert_same(gpu.predict_batch(frames), expected)
+
+
+def test_faces_are_found_on_the_card(form, real_kernels, caplog):
+    torch, photo = pytest.importorskip("torch"), np.asarray(portrait(512))
+    with Predictor(AGES, "cpu") as cpu, Predictor(AGES, **form) as gpu:
+        expected = cpu.predict(photo)
+        for given in (photo, torch.tensor(photo).permute(2, 0, 1).cuda()):
+            found = gpu.predict(given)
+            assert found.box == pytest.approx(expected.box, abs=2)
+            assert found.value == pytest.approx(expected.value, abs=1)
+    assert not caplog.messages
 
 
 def test_pinned_memory_and_columns(form, bundle, model, pictures):

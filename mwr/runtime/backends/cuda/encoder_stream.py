@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -20,11 +19,17 @@ from mwr.method.arrays import Array, Arrays
 from mwr.runtime.backends.cuda.layer import Cuda
 from mwr.runtime.backends.cuda.loader import Slot
 from mwr.runtime.backends.cuda.plan import EncoderPlan, Graph
-from mwr.runtime.backends.cuda.runner import Buffer, Runner
+from mwr.runtime.backends.cuda.runner import (
+    ALIGNMENT,
+    Buffer,
+    Runner,
+    captured,
+    new_buffer,
+    new_scratch,
+)
 from mwr.runtime.backends.interface import Part, Rows
 from mwr.runtime.probe import FEATURES, NEIGHBOURS, Outputs, joined
 
-_ALIGNMENT = 256
 _NO_ROWS = np.empty(0, np.int32)
 
 Call = Callable[[], None]
@@ -59,14 +64,14 @@ class EncoderStream:
         slots: Sequence[Slot],
     ) -> None:
         self.cuda, self.runner, self.plan, self.stream = cuda, runner, plan, cuda.stream()
-        self._scratch = self._allocate((max(_ALIGNMENT, *map(runner.load, plan.graphs)),))
+        self._scratch = new_scratch(cuda, runner, plan.graphs)
         regressors = manifest.method.heads_on(plan.encoder)
         # The features come first in the block of results, so every size has them at one address.
         self._widths = {FEATURES: manifest.features}
         self._widths |= {i: len(manifest.method.regressors[i].windows) for i in regressors}
         if not plan.encoder:
             self._widths[NEIGHBOURS] = manifest.method.neighbours
-        self._results = self._allocate((self._layout(plan.sizes[-1])[1],))
+        self._results = new_buffer(self.cuda, (self._layout(plan.sizes[-1])[1],))
         shape = (plan.sizes[-1], manifest.features)
         self.features = Buffer(self._results.address, shape, np.float32)
         self._written = [self._results]
@@ -125,7 +130,7 @@ class EncoderStream:
         for size in self.plan.splits[count]:
             if (part, size) not in self._bare:
                 work = (self._encoders if part == "encoder" else self._heads)[size]
-                self._bare[part, size] = self._captured(work)
+                self._bare[part, size] = captured(self.cuda, self.runner, self.stream, work)
             self._bare[part, size]()
 
     def _gathering_passes(self, slots: Sequence[Slot]) -> list[dict[int, list[Pass]]]:
@@ -135,8 +140,8 @@ class EncoderStream:
             return [{} for _ in slots]
         for run in plan.splits:
             most |= Counter(run)
-        images = self._allocate((plan.gathered[-1], *plan.frame))
-        rows = self._allocate((plan.gathered[-1],), np.int32)
+        images = new_buffer(self.cuda, (plan.gathered[-1], *plan.frame))
+        rows = new_buffer(self.cuda, (plan.gathered[-1],), np.int32)
         self._written.append(images)
         encoders = {size: self._bind_encoder(size, images) for size in plan.gathered}
 
@@ -158,13 +163,10 @@ class EncoderStream:
     def _pass(self, size: int, encode: Call, rows: Array = _NO_ROWS) -> Pass:
         block, outputs = self._host_results(size, self.cuda.pinned)
         download = partial(self.cuda.download, block, self._results.address, self.stream)
-        launch = self._captured(_in_turn(encode, self._heads[size], download))
+        launch = captured(
+            self.cuda, self.runner, self.stream, _in_turn(encode, self._heads[size], download)
+        )
         return Pass(size, launch, rows, outputs)
-
-    def _captured(self, work: Call) -> Call:
-        work()  # An engine's first run sets things up, which a capture does not allow.
-        self.cuda.wait(self.stream)
-        return self.cuda.capture(self.stream, work) if self.runner.capturable else work
 
     def _bind_encoder(self, size: int, images: Buffer) -> Call:
         inputs, outputs = {"images": images.first(size)}, {"features": self.features.first(size)}
@@ -193,7 +195,7 @@ class EncoderStream:
         starts, end = {}, 0
         for key, width in self._widths.items():
             starts[key] = end
-            end += math.ceil(size * width * 4 / _ALIGNMENT) * _ALIGNMENT
+            end += math.ceil(size * width * 4 / ALIGNMENT) * ALIGNMENT
         return starts, end
 
     def _host_results(self, size: int, allocate: Callable[[int], Array]) -> tuple[Array, Outputs]:
@@ -205,11 +207,8 @@ class EncoderStream:
             for key, start in starts.items()
         }
 
-    def _allocate(self, shape: tuple[int, ...], dtype: Any = np.uint8) -> Buffer:
-        return Buffer(self.cuda.allocate(Buffer(0, shape, dtype).nbytes), shape, dtype)
-
     def _put(self, array: Array) -> Buffer:
-        buffer = self._allocate(array.shape, array.dtype.type)
+        buffer = new_buffer(self.cuda, array.shape, array.dtype.type)
         self.send(buffer, array)
         return buffer
 

@@ -3,13 +3,16 @@
 import mmap
 import threading
 import weakref
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import cast
 
 import numpy as np
 
 from mwr.data.images import Pixels
+from mwr.data.pictures import Size
 from mwr.runtime.backends.cuda.layer import Cuda
 from mwr.runtime.backends.cuda.runner import Buffer
 from mwr.runtime.backends.interface import Batch
@@ -34,10 +37,12 @@ class Loader:
         self._cuda, self._gpu, self._size, self._max_batch = cuda, gpu, size, max_batch
         self._frame_bytes = 3 * size * size
         # Other libraries' streams lead into this one, and a slot's stream follows it.
-        self._inbox = cuda.stream()
+        self.inbox = cuda.stream()
         self._lent: list[range] = []
-        self._spare: list[int] = []
-        self._lock = threading.Lock()
+        self._copies = self.new_pool()
+
+    def new_pool(self) -> "Pool":
+        return Pool(self._cuda, self._frame_bytes, self._max_batch, self._download)
 
     def new_slot(self, index: int) -> Slot:
         cuda, shape = self._cuda, (self._max_batch, self._size, self._size, 3)
@@ -51,11 +56,10 @@ class Loader:
         Returns False for one host image, which is left in the slot's pinned memory for a CUDA
         graph to upload: a copy and an event of its own would cost more than they overlap.
         """
-        first = images[0]
-        if isinstance(first, DeviceFrame):
-            self._copy_frames(slot, cast("Sequence[DeviceFrame]", images))
+        if isinstance(images, list) and any(isinstance(each, DeviceFrame) for each in images):
+            self._copy_frames(slot, images)
         elif len(images) == 1:
-            slot.pinned[0] = first
+            slot.pinned[0] = images[0]
             return False
         elif isinstance(images, np.ndarray) and self._is_lent(images):
             self._cuda.upload(slot.images.address, images, slot.stream)
@@ -75,15 +79,15 @@ class Loader:
     def accept(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
         """`Backend.frames`."""
         # In the app's own context, since the other library may call CUDA.
-        frames, producer = array.read(self._size, self._gpu, self._inbox, self._cuda.gpu_of)
+        frames, producer = array.read(self._gpu, self.inbox, self._cuda.gpu_of, self._download)
         with self._cuda.current():
             if producer:
-                self._cuda.follow(self._inbox, producer)
+                self._cuda.follow(self.inbox, producer)
             if not copy:
                 return frames
             copies = [self._copy_of(frame) for frame in frames]
             # DLPack names no stream of the producer's that could wait in the host's place.
-            self._cuda.wait(self._inbox)
+            self._cuda.wait(self.inbox)
         return copies
 
     def _is_lent(self, images: Pixels) -> bool:
@@ -100,24 +104,62 @@ class Loader:
                 np.stack(piece, out=pinned)
             self._cuda.upload(slot.images.address + start * self._frame_bytes, pinned, slot.stream)
 
-    def _copy_frames(self, slot: Slot, frames: Sequence[DeviceFrame]) -> None:
-        """Neighbours in memory go in one copy."""
-        self._cuda.follow(slot.stream, self._inbox)
-        start, size = 0, self._frame_bytes
-        for end in range(1, len(frames) + 1):
-            if end == len(frames) or frames[end].address != frames[end - 1].address + size:
-                target, source = slot.images.address + start * size, frames[start].address
-                self._cuda.copy(target, source, (end - start) * size, slot.stream)
-                start = end
+    def _copy_frames(self, slot: Slot, frames: Sequence[DeviceFrame | Pixels]) -> None:
+        """Neighbours in memory go in one copy. An image on the host is uploaded by itself."""
+        self._cuda.follow(slot.stream, self.inbox)
+        size, done = self._frame_bytes, 0
+        shifts = (
+            each.address - row * size if isinstance(each, DeviceFrame) else None
+            for row, each in enumerate(frames)
+        )
+        for shift, run in groupby(shifts):
+            rows, target = slice(done, done + len(list(run))), slot.images.address + done * size
+            if shift is None:
+                np.stack(frames[rows], out=slot.pinned[rows])
+                self._cuda.upload(target, slot.pinned[rows], slot.stream)
+            else:
+                self._cuda.copy(target, shift + done * size, (rows.stop - done) * size, slot.stream)
+            done = rows.stop
 
     def _copy_of(self, frame: DeviceFrame) -> DeviceFrame:
-        """In memory of our own, which is used again once the copy has been dropped."""
-        size = self._frame_bytes
-        with self._lock:
-            if not self._spare:
-                block = self._cuda.allocate(self._max_batch * size)
-                self._spare += range(block, block + self._max_batch * size, size)
-            kept = DeviceFrame(self._spare.pop(0), None)
-        weakref.finalize(kept, self._spare.append, kept.address)
-        self._cuda.copy(kept.address, frame.address, size, self._inbox)
+        span = frame.span
+        kept = self._copies.frame(frame.size, frame.strides, len(span), frame.address - span.start)
+        self._cuda.copy(kept.span.start, span.start, len(span), self.inbox)
         return kept
+
+    def _download(self, span: range) -> Pixels:
+        pixels = np.empty(len(span), np.uint8)
+        with self._cuda.current():
+            self._cuda.download(pixels, span.start, self.inbox)
+            self._cuda.wait(self.inbox)
+        return pixels
+
+
+class Pool:
+    """Memory for frames that one stream writes. It is used again once a frame has been dropped."""
+
+    def __init__(
+        self, cuda: Cuda, crop_bytes: int, crops: int, download: Callable[[range], Pixels]
+    ) -> None:
+        self._cuda, self._crop_bytes, self._crops, self._download = (
+            cuda,
+            crop_bytes,
+            crops,
+            download,
+        )
+        self._spare, self._lock = defaultdict[int, list[int]](list), threading.Lock()
+
+    def frame(
+        self, size: Size, strides: tuple[int, int, int], length: int, first: int = 0
+    ) -> DeviceFrame:
+        """Crops lie side by side. Other frames get a power of two, so that few sizes serve all."""
+        is_crop = length == self._crop_bytes
+        room, count = (length, self._crops) if is_crop else (1 << length.bit_length(), 1)
+        with self._lock:
+            if not (spare := self._spare[room]):
+                block = self._cuda.allocate(count * room)
+                spare += range(block, block + count * room, room)
+            address = spare.pop(0)
+        frame = DeviceFrame(address + first, size, strides, None, self._download)
+        weakref.finalize(frame, spare.append, address)
+        return frame

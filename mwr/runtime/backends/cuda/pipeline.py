@@ -5,10 +5,12 @@ a round on the encoders' streams and waits for it once. While it walks or fills 
 card works on the other batch. Streams wait for each other on the device, through events.
 """
 
+import logging
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from queue import SimpleQueue
 
 import numpy as np
@@ -17,6 +19,7 @@ from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle
 from mwr.data.images import Pixels
 from mwr.errors import BackendError
+from mwr.faces.looks import Detector
 from mwr.method.arrays import Array
 from mwr.progress import progress
 from mwr.runtime.backends.cuda.encoder_stream import EncoderStream, results_of
@@ -29,6 +32,8 @@ from mwr.runtime.backends.interface import Batch, Part, Rows, Setup
 from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.device_frames import DeviceArray, DeviceFrame
 from mwr.runtime.probe import FEATURES, NEIGHBOURS, Outputs, Probe, joined
+
+log = logging.getLogger(__name__)
 
 # One batch is on the device while the host works on the other. More would only wait.
 _SLOTS = 2
@@ -52,6 +57,7 @@ class Pipeline:
         manifest, arrays = bundle.manifest, bundle.arrays(variant)
         self.setup, self.variant, self.arrays = setup, variant, arrays
         self.cuda, self.max_batch = cuda, options.max_batch
+        self._runner, self._preprocessing = runner, manifest.preprocessing
         probe = Probe(manifest.method, variant.precision, arrays)
         images = probe.images(self.max_batch)
         self.streams: list[EncoderStream] = []
@@ -109,6 +115,15 @@ class Pipeline:
 
     def frames(self, array: DeviceArray, copy: bool) -> list[DeviceFrame]:
         return self._loader.accept(array, copy)
+
+    def detector(self, file: Path) -> Detector | None:
+        from mwr.runtime.backends.cuda.faces.opening import open_detector
+
+        try:
+            return open_detector(self.cuda, self._runner, self._loader, self._preprocessing, file)
+        except BackendError as error:
+            log.warning("Faces are found on the CPU, since %s", error)
+            return None
 
     def input_buffer(self, count: int) -> Pixels:
         with self.cuda.current():

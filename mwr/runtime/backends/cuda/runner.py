@@ -1,13 +1,16 @@
 """What the GPU pipeline asks of TensorRT and of ONNX Runtime."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from mwr.runtime.backends.cuda.layer import Cuda
 from mwr.runtime.backends.cuda.plan import Graph
+
+ALIGNMENT = 256
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,24 @@ class Runner(Protocol):
         """The graphs loaded since the last verdict gave the right results."""
 
     def reject(self) -> bool:
-        """They did not. Returns whether loading them again could help."""
+        """They did not. Returns whether loading them again, which builds them anew, could help."""
 
     def unload(self) -> None:
         """Free all that was loaded and bound."""
+
+
+def new_buffer(cuda: Cuda, shape: tuple[int, ...], dtype: Any = np.uint8) -> Buffer:
+    return Buffer(cuda.allocate(Buffer(0, shape, dtype).nbytes), shape, dtype)
+
+
+def new_scratch(cuda: Cuda, runner: Runner, graphs: Iterable[Graph]) -> Buffer:
+    """Load graphs that run on one stream, and so can share it."""
+    return new_buffer(cuda, (max(ALIGNMENT, *map(runner.load, graphs)),))
+
+
+def captured(
+    cuda: Cuda, runner: Runner, stream: int, work: Callable[[], None]
+) -> Callable[[], None]:
+    work()  # An engine's first run sets things up, which a capture does not allow.
+    cuda.wait(stream)
+    return cuda.capture(stream, work) if runner.capturable else work

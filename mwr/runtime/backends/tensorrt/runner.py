@@ -33,6 +33,7 @@ class TensorRtRunner:
         self._runtime: Any = None
         self._kernels: Any = None
         self._engines: dict[Graph, Any] = {}
+        self._rejected: list[Any] = []
         self._configs: list[Any] = []
         self._contexts: list[Any] = []
         self._unproven: set[Path] = set()
@@ -120,6 +121,9 @@ class TensorRtRunner:
 
     def reject(self) -> bool:
         self._distrusted |= self._unproven
+        for graph in [*self._engines]:
+            if self.cache.engine_path(graph) in self._unproven:
+                self._rejected.append(self._engines.pop(graph))  # Its contexts still need it.
         self._timings.clear()  # They would choose the same kernels again.
         return bool(self._unproven)
 
@@ -129,5 +133,6 @@ class TensorRtRunner:
         self._configs.clear()
         self._kernels = None
         self._engines.clear()
+        self._rejected.clear()
         self._runtime = None
         self._unproven.clear()

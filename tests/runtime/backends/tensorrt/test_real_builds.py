@@ -3,6 +3,8 @@
 import pytest
 
 from mwr.export.gather_graph import gather_graph
+from mwr.runtime.backends.cuda.faces.graphs import GRAPHS
+from mwr.runtime.backends.cuda.faces.plan import LOOK
 from mwr.runtime.backends.cuda.plan import GATHER, Graph
 from mwr.runtime.backends.tensorrt.builder import build_engine, build_settings
 from mwr.runtime.backends.tensorrt.library import Library
@@ -21,8 +23,10 @@ def test_a_bare_build_makes_every_graph(bundle, tmp_path):
     assert "Built 4 engines" in said.stdout and said.stderr.count("no INT8 convolutions") == 1
 
 
-def test_the_shipped_gather_graph_is_its_writers():
+def test_the_shipped_graphs_are_their_writers():
     assert GATHER.read_bytes() == gather_graph().SerializeToString()
+    for name, make in GRAPHS.items():
+        assert LOOK.with_stem(name).read_bytes() == make().SerializeToString()
 
 
 def test_the_authors_graphs_build(six):

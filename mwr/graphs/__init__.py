@@ -1,0 +1,1 @@
+"""Writing ONNX graphs, and reading the weights of one."""

@@ -1,0 +1,1 @@
+"""Finding and aligning faces on the GPU, from a picture that is uploaded once."""
