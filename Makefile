@@ -53,7 +53,7 @@ CPU = $$($(BIN)/pip show -q onnxruntime-gpu 2>/dev/null && echo gpu || echo cpu)
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/models: $(wildcard models/*.toml models/mwr_ages/*.py models/ages.mwr/*) | $(BIN)/pip
+.venv/models: $(wildcard models/*.toml models/mwr_ages/*.py models/ages*/*) | $(BIN)/pip
 	$(BIN)/pip install --quiet --force-reinstall ./models
 	touch $@
 

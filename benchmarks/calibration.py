@@ -10,10 +10,11 @@ from PIL import Image, ImageFilter
 
 import mwr
 from mwr.bench.accuracy.decisions import Decision
-from mwr.data.degrading import degraded, with_poor_copies
-from mwr.data.labels import Sample, prepared
-from mwr.export.calibration import Observed, calibrate
-from mwr.export.observing import Results, results_of
+from mwr.data.images.degradations import degraded
+from mwr.data.lists.samples import Sample, prepared
+from mwr.data.lists.subsets import with_poor_copies
+from mwr.export.calibration.fitting import Observed, calibrate
+from mwr.export.calibration.model_outputs import Results, results_of
 from mwr.method.arrays import Array
 from mwr.method.distribution import Distribution, evidence
 

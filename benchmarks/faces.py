@@ -21,7 +21,7 @@ from PIL import Image
 
 import mwr
 from mwr.bench.speed.processes import process_costs
-from mwr.data.labels import read_list
+from mwr.data.lists.samples import read_list
 from mwr.machine import processor_name, usable_cores
 
 AGES = Path(__file__).parent.parent / "models" / "ages.mwr"

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 import mwr
-from mwr.data.labels import read_list
+from mwr.data.lists.samples import read_list
 from mwr.networks.feature_store import FeatureStore
 from mwr.train.run_folder import FEATURES, TRAIN_LIST, VALIDATION_LIST, load_model, read_run
 

@@ -16,7 +16,7 @@ from torch.nn.functional import cross_entropy
 
 import mwr
 from benchmarks.frozen import Labelled, features, trained
-from mwr.data.labels import read_list
+from mwr.data.lists.samples import read_list
 from mwr.method.arrays import Array
 
 GRADES, PENALTIES = 5, (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)

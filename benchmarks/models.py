@@ -16,8 +16,8 @@ import mwr
 from benchmarks.calibration import chances_and_poor_pictures
 from benchmarks.tables import FOLDER, result_of
 from mwr.bench.accuracy.decisions import Decision
-from mwr.data.folders import images_under
-from mwr.data.labels import Sample, read_list
+from mwr.data.images.folders import images_under
+from mwr.data.lists.samples import Sample, read_list
 from mwr.files import write_json
 from mwr.method.arrays import Array
 

@@ -22,9 +22,9 @@ from PIL import Image
 
 import mwr
 from benchmarks.web_page import browsing, installed
-from mwr.data.images import Pixels
-from mwr.data.labels import Sample, read_list
-from mwr.export.packed.checking import same_face
+from mwr.data.images.loading import Pixels
+from mwr.data.lists.samples import Sample, read_list
+from mwr.export.packing.checking import same_face
 from mwr.machine import processor_name, usable_cores
 from mwr.method.arrays import Arrays
 from mwr.onnx_runtime import import_onnxruntime

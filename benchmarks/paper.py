@@ -15,7 +15,7 @@ from torch import nn
 
 import mwr
 from benchmarks.frozen import Labelled, features, trained
-from mwr.data.labels import read_list
+from mwr.data.lists.samples import read_list
 from mwr.train.schedule import lr_factor
 
 EPOCHS, BATCH = 15, 64

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from mwr.batch.options import JobOptions
 from mwr.bench.accuracy.options import DecisionOptions
-from mwr.data.labels import ListOptions
+from mwr.data.lists.samples import ListOptions
 from mwr.export.options import ExportOptions
 from mwr.networks.options import Selection
 from mwr.options import Options
 from mwr.runtime.backends.options import RuntimeOptions
-from mwr.runtime.extras import Extras
 from mwr.runtime.options import BuildOptions, PredictorOptions
+from mwr.runtime.results.chances import Extras
 from mwr.serve.limits import Limits
 from mwr.train.settings import Settings, TrainOptions
 
@@ -37,7 +37,7 @@ COMMANDS = {
     "demo": "mwr.demo.demo",
 }
 SECTIONS = {
-    "Predicting": ("runtime", "method", "data"),
+    "Predicting": ("runtime", "method", "data", "bundle"),
     "What the commands return": ("batch", "export"),
     "Errors and progress": ("errors", "progress"),
 }
@@ -148,6 +148,7 @@ def page() -> str:
         package, _, name = title.rpartition(".")
         parts += _entry(title, _exports(package).get(name, package))
     parts += _entry("mwr.serve.create_app", "mwr.serve.running")
+    parts += _entry("mwr.export.make_thin", "mwr.export.thin")
     del others["__version__"]
     for section, packages in SECTIONS.items():
         parts.append(f"## {section}")

@@ -1,17 +1,15 @@
-"""The processor that this runs on."""
+"""The processor and the memory that this runs on."""
 
-import math
+import ctypes
 import os
 import platform
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-CGROUP = Path("/sys/fs/cgroup")
-# Where versions 2 and 1 of Linux's control groups keep a quota of CPU time, and its period.
-_QUOTAS = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
-
+from loky import cpu_count
+from PIL import Image
 
 _limits: list[int] = []
 
@@ -27,21 +25,27 @@ def at_most_cores(most: int | None) -> Iterator[None]:
 
 
 def usable_cores() -> int:
-    return min([_allowed_cores(), *_limits])
-
-
-def _allowed_cores() -> int:
-    """The cores that this process may use, which in a container can be few of the machine's."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    for files in _QUOTAS:
-        with suppress(OSError, ValueError):  # Without a limit, version 2 says "max".
-            quota, period = map(int, " ".join((CGROUP / f).read_text() for f in files).split())
-            if quota > 0:
-                return min(cores or 1, math.ceil(quota / period))
-    return cores or 1
+    """Those that this process may use, which in a container can be few of the machine's."""
+    return min([int(cpu_count()), *_limits])
 
 
 def processor_name() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     named = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
     return named[1] if named else platform.processor() or platform.machine()
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what was freed between live blocks, where a large photo does not fit."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def use_small_image_blocks() -> None:
+    """At the end of a thread's heap, glibc never releases up to twice the largest freed block.
+
+    Pillow's blocks are 16 MB. Only our own command may change that, since it holds for the whole
+    process, and Pillow gives an image to Arrow only if it fits in one block.
+    """
+    if "PILLOW_BLOCK_SIZE" not in os.environ:
+        Image.core.set_block_size(2**20)  # type: ignore[attr-defined]

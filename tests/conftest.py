@@ -11,7 +11,7 @@ from mwr import Predictor
 from mwr.bundle.manifest import write_manifest
 from mwr.bundle.reader import Bundle
 from mwr.demo.glasses import write_glasses
-from tests.support import mwr
+from tests.support import DATA, mwr
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -25,6 +25,19 @@ SMALL = ("--backbone", "mini", "--size", 32, "--features", 16, "--hidden", 32, "
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("HF_HOME", DOWNLOADS)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("needs_data") and not DATA.is_dir():
+        pytest.skip("../shared/data is absent")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report, strict = (yield), os.environ.get("CI") and DATA.is_dir()
+    if strict and report.skipped and item.get_closest_marker("needs_data"):
+        report.outcome, report.longrepr = "failed", f"CI must not skip it: {report.longrepr[-1]}"
+    return report
 
 
 def pytest_addoption(parser):

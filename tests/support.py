@@ -29,7 +29,15 @@ AGES = ROOT / "models" / "ages.mwr"
 
 EXACT = {"device": "cuda", "precision": "fp32", "max_batch": 16}
 
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
+needs_data = pytest.mark.needs_data
+
+
+def small_and_long(name, small, long):
+    """A test in two sizes. CI has room only for the first."""
+    cases = [pytest.param(small, id="small"), pytest.param(long, id="long", marks=pytest.mark.long)]
+    return pytest.mark.parametrize(name, cases)
+
+
 needs_torch = pytest.mark.skipif(not is_installed("torch"), reason="PyTorch is absent")
 
 

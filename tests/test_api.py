@@ -107,7 +107,7 @@ for out in ("o.csv", "o.jsonl", "o.parquet"):
 print(pyarrow.parquet.read_table("o.parquet")["spread"].to_pylist(), "spread" in Row.model_fields)
 """
     after, line = 'all their frames so far."""\n', "spread: float = 0.25"
-    said = with_one_more_line(tmp_path, "runtime/prediction.py", after, line, program)
+    said = with_one_more_line(tmp_path, "runtime/results/prediction.py", after, line, program)
     assert said == "[0.25] True\n"
     assert json.loads((tmp_path / "o.jsonl").read_text())["spread"] == 0.25
     assert next(csv.DictReader((tmp_path / "o.csv").read_text().splitlines()))["spread"] == "0.25"

@@ -1,4 +1,5 @@
 import os
+from io import StringIO
 
 import pytest
 
@@ -19,10 +20,10 @@ PERIOD = {"cpu/cpu.cfs_period_us": "100000\n"}
         (PERIOD | {"cpu/cpu.cfs_quota_us": "400000\n"}, 4),
     ],
 )
-def test_a_containers_quota_limits_the_cores(files, cores, tmp_path, monkeypatch):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(machine, "CGROUP", tmp_path)
+def test_a_containers_quota_limits_the_cores(files, cores, monkeypatch):
+    files = {f"/sys/fs/cgroup/{name}": text for name, text in files.items()}
+    monkeypatch.setattr(os.path, "exists", files.__contains__)
+    monkeypatch.setattr("loky.backend.context.open", lambda n: StringIO(files[n]), raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     assert machine.usable_cores() == cores

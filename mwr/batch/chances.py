@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from mwr.batch.rows import Row
 from mwr.bundle.manifest import Manifest
-from mwr.data.text import printable
 from mwr.method.units import Rank
-from mwr.runtime.extras import Extras
+from mwr.runtime.results.chances import Extras
+from mwr.text import printable
 
 _AT_LEAST, _PROBABILITY, _MOST_LIKELY, _TRACK = "at_least_", "probability_", "most_likely", "track_"
 _LEAST_SHOWN = 0.005

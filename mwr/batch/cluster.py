@@ -13,13 +13,14 @@ from mwr.batch.rows import Ranker, Row, error_rows
 from mwr.batch.sources import Item
 from mwr.bundle.manifest import MANIFEST
 from mwr.bundle.reader import Bundle
-from mwr.data.images import has_frames
+from mwr.bundle.thin.completing import open_whole
+from mwr.data.images.loading import has_frames
 from mwr.errors import BackendError, ImageError, MWRError, require
 from mwr.files import PathLike
 from mwr.onnx_runtime import NO_TELEMETRY
 from mwr.runtime.backends.options import RuntimeOptions
-from mwr.runtime.extras import Extras
 from mwr.runtime.predictor import Predictor
+from mwr.runtime.results.chances import Extras
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class Shipped:
 
 def ship(bundle: PathLike, detector: PathLike | None = None) -> Shipped:
     """Put a bundle, and a face detector if one is given, where every Ray worker can read it."""
-    source = Bundle(bundle)
+    source = open_whole(bundle)
     paths = {name: source.file(name) for name in source.manifest.checksums}
     paths |= {MANIFEST: source.path / MANIFEST} | ({_DETECTOR: Path(detector)} if detector else {})
     return Shipped(require("ray", "ray").put({k: path.read_bytes() for k, path in paths.items()}))

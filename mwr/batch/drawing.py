@@ -13,10 +13,10 @@ from typing import Any, Protocol
 
 from PIL import Image, ImageOps
 
-from mwr.data.video import VIDEO_SUFFIXES
+from mwr.data.video.reading import VIDEO_SUFFIXES
 from mwr.errors import InputError, require
 from mwr.files import locked, scratch_folder, writing
-from mwr.runtime.prediction import Prediction
+from mwr.runtime.results.prediction import Prediction
 
 _FAMILIAR, _UNFAMILIAR = (0, 230, 120), (255, 170, 0)
 _H264 = ("libx264", {"preset": "veryfast", "crf": "21", "bf": "0"})

@@ -15,12 +15,12 @@ from typing import Any, TextIO, get_args, get_origin, get_type_hints
 from mwr.batch.chances import ChanceColumns
 from mwr.batch.rows import ROW_TYPES, Row
 from mwr.bundle.manifest import Manifest
-from mwr.data.text import FORMULA_STARTS, cell, printable, table
 from mwr.errors import require
 from mwr.files import atomic_file
 from mwr.method.units import Rank
-from mwr.runtime.extras import NO_EXTRAS, Extras
-from mwr.runtime.prediction import FIELDS
+from mwr.runtime.results.chances import NO_EXTRAS, Extras
+from mwr.runtime.results.prediction import FIELDS
+from mwr.text import FORMULA_STARTS, cell, printable, table
 
 _SPREAD = {name: each.metadata["csv"] for name, each in FIELDS.items() if each.metadata}
 CSV_COLUMNS = [part for name in ROW_TYPES if name != "error" for part in _SPREAD.get(name, [name])]

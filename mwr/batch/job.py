@@ -11,21 +11,20 @@ from typing import Any, TextIO, cast
 from mwr.batch.chances import ChanceColumns, asked_in, flags_for
 from mwr.batch.drawing import check_video_name, names_video, open_canvas
 from mwr.batch.formats import Write, parquet_writer, text_writer
-from mwr.batch.identity import begin, check_same, identity
 from mwr.batch.options import JobOptions
-from mwr.batch.resuming import Done, read_done
+from mwr.batch.resuming import Done, begin, check_same, identity, read_done
 from mwr.batch.rows import Ranker, Row
 from mwr.batch.sources import Item, expand, takes_jpegs_in
-from mwr.bundle.reader import Bundle
 from mwr.bundle.subject import FACES
-from mwr.data.video import is_live, is_stream
+from mwr.bundle.thin.completing import open_whole
+from mwr.data.video.reading import is_live, is_stream
 from mwr.errors import InputError
 from mwr.files import PathLike, locked, writing
 from mwr.progress import progress
 from mwr.runtime.crops import finds_faces
-from mwr.runtime.extras import Extras
 from mwr.runtime.options import PredictorOptions
 from mwr.runtime.predictor import Predictor
+from mwr.runtime.results.chances import Extras
 
 log = logging.getLogger(__name__)
 _SUFFIXES = {".csv": "csv", ".parquet": "parquet", ".txt": "table"}
@@ -54,7 +53,8 @@ def predict(bundle: PathLike, inputs: Sequence[PathLike], **options: Any) -> Sum
     """
     if isinstance(inputs, str | os.PathLike):
         raise InputError("inputs is a list of files, folders or patterns")
-    job, extras, source = JobOptions.take(options), Extras.take(options), Bundle(bundle)
+    job, extras = JobOptions.take(options), Extras.take(options)
+    source = open_whole(bundle, options.get("cache_dir"))
     asked, manifest = PredictorOptions(**options), source.manifest
     extras.check(manifest)
     job = replace(job, faces=finds_faces(manifest, job.faces, asked.aligned))
@@ -72,7 +72,14 @@ def predict(bundle: PathLike, inputs: Sequence[PathLike], **options: Any) -> Sum
             if done.asked not in (None, asked_in(ChanceColumns(manifest, extras).short)):
                 begun = flags_for(done.asked or frozenset())
                 raise InputError(f"{path} was begun with {begun}: do the same")
-        results = _results(stack, bundle, done.skip(expand(inputs)), job, extras, options)
+        results = _results(
+            stack,
+            source.path if job.ray else bundle,
+            done.skip(expand(inputs)),
+            job,
+            extras,
+            options,
+        )
         kept: list[Row] = []
         write: Write = kept.extend
         if path and kind == "parquet":

@@ -1,23 +1,35 @@
-"""What a killed job has done, read from its own file of results."""
+"""What a killed job has done, from its own file of results, and what it began with, from a
+hidden file beside that.
+"""
 
 import csv
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from mwr.batch.chances import asked_in
 from mwr.batch.formats import CSV_COLUMNS, stored_source
 from mwr.batch.rows import Row
 from mwr.batch.sources import Item
+from mwr.bundle.manifest import MANIFEST
+from mwr.bundle.reader import Bundle
 from mwr.errors import InputError, brief
+from mwr.files import PathLike, beside, checksum, write_json
+from mwr.options import Options, flag_of
 
 # Those of the first release. A job goes on with the columns that it began with.
 _FIRST_COLUMNS = CSV_COLUMNS[: CSV_COLUMNS.index("error") + 1]
 _STARTS = {"jsonl": b'{"source": "', "csv": ",".join(_FIRST_COLUMNS).encode()}
+# The options that change a row. Where and how fast a job runs may change as it goes.
+_DECISIVE = (
+    *("faces", "aligned", "trace", "every", "precision", "bits", "fast_decode"),
+    *("min_score", "min_face", "thorough", "detector"),
+)
+_MODEL, _FOLDER = "model", "working folder"
 
 
 @dataclass
@@ -117,3 +129,41 @@ def _rows(file: BinaryIO, kind: str) -> Iterator[Row]:
     except csv.Error:
         if file.read(1):  # At the very end it is a name with a line break, cut by the kill.
             raise
+
+
+def identity(bundle: Bundle, inputs: Sequence[PathLike], *options: Options) -> dict[str, Any]:
+    given = {k: v for each in options for k, v in vars(each).items() if k in _DECISIVE}
+    if given["detector"] and os.path.isfile(given["detector"]):
+        given["detector"] = checksum(Path(given["detector"]))
+    given[_MODEL] = checksum(bundle.path / MANIFEST)
+    given[_FOLDER] = None if all(map(os.path.isabs, inputs)) else os.getcwd()
+    return dict(json.loads(json.dumps(given)))
+
+
+def begin(out: Path, job: dict[str, Any]) -> None:
+    write_json(beside(out, ".job"), job)
+
+
+def check_same(out: Path, job: dict[str, Any]) -> None:
+    """A job of an earlier release has no such file, and is known from now on."""
+    if not (path := beside(out, ".job")).exists():
+        return
+    try:
+        begun = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is damaged: remove it to resume without its check") from error
+    changes = []
+    for key in sorted(begun.keys() & job.keys()):
+        if (old := begun[key]) == job[key]:
+            continue
+        if key == _MODEL:
+            changes.append("another model")
+        elif key != _FOLDER:
+            changes.append(f"{flag_of(key)} {old}, not {job[key]}")
+        elif old and os.path.isdir(old):  # One that has moved took its files along.
+            changes.append(f"the working folder {old}")
+    if changes:
+        raise InputError(
+            f"{out} was begun with {'; '.join(changes)}: repeat that command, "
+            "or choose another --out"
+        )

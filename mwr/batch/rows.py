@@ -9,9 +9,9 @@ from mwr.batch.drawing import Canvas, draw
 from mwr.batch.sources import Item
 from mwr.errors import ImageError
 from mwr.runtime.crops import Cropper
-from mwr.runtime.extras import NO_EXTRAS, Extras
-from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor, Result
+from mwr.runtime.results.chances import NO_EXTRAS, Extras
+from mwr.runtime.results.prediction import Prediction
 
 Row = dict[str, Any]
 ROW_TYPES = {"source": str, "frame": int, "faces": int, "face": int}

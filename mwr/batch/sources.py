@@ -14,14 +14,14 @@ import numpy as np
 
 from mwr.bundle.manifest import Manifest
 from mwr.bundle.subject import FACES
-from mwr.data.folders import SUFFIXES, images_among, images_under
-from mwr.data.images import ImageLike, Pixels
-from mwr.data.video import VIDEO_SUFFIXES, is_address, is_stream, shown_name
+from mwr.data.images.folders import SUFFIXES, images_among, images_under
+from mwr.data.images.loading import ImageLike, Pixels
+from mwr.data.video.reading import VIDEO_SUFFIXES, is_address, is_stream, shown_name
 from mwr.errors import ImageError, InputError
 from mwr.faces.detection import FaceFinder
 from mwr.files import PathLike
+from mwr.runtime.backends.probe import synthetic_images
 from mwr.runtime.crops import Cropper
-from mwr.runtime.probe import synthetic_images
 
 
 @dataclass(frozen=True)

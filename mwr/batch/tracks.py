@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from mwr.batch.formats import Write
 from mwr.batch.rows import Row
-from mwr.data.video import is_live
+from mwr.data.video.reading import is_live
 from mwr.faces.tracking import PATIENCE
 
 _CHANCES = ("at_least", "probabilities", "most_likely")

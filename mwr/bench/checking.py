@@ -16,17 +16,19 @@ from mwr.batch.sources import prepared_images
 from mwr.bench.speed.timing import check_seconds
 from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle
-from mwr.data.images import Pixels
+from mwr.bundle.thin.completing import open_whole
+from mwr.data.images.loading import Pixels
 from mwr.errors import BackendError, MWRError
 from mwr.files import PathLike
 from mwr.runtime.agreement import compare, ranked
 from mwr.runtime.backends.interface import Backend
 from mwr.runtime.backends.onnxruntime.cpu import CpuBackend
 from mwr.runtime.backends.options import RuntimeOptions
+from mwr.runtime.backends.probe import ProbeError
 from mwr.runtime.backends.registry import Entry
-from mwr.runtime.prediction import PredictionColumns
-from mwr.runtime.probe import ProbeError
-from mwr.runtime.reporter import Reporter
+from mwr.runtime.results.prediction import PredictionColumns
+from mwr.runtime.results.reporter import Reporter
+from mwr.text import printable, table_of
 from mwr.version import __version__
 
 log = logging.getLogger(__name__)
@@ -47,7 +49,7 @@ def check(
     Returns what `mwr check --format json` prints.
     """
     check_seconds(seconds)
-    options, source = RuntimeOptions(**runtime), Bundle(bundle)
+    source = open_whole(bundle, (options := RuntimeOptions(**runtime)).cache_dir)
     source.check_precision(options.precision)
     source.verify()
     images, made_up = prepared_images(inputs, source.manifest, _LEAST_IMAGES, _MOST_IMAGES)
@@ -160,3 +162,38 @@ class _Checker:
 
 def _failed(error: BackendError) -> Row:
     return {"agrees": False, "fps": None, "error": str(error)}
+
+
+def check_text(result: dict[str, Any]) -> str:
+    rows = [
+        row | {"agrees": "yes" if row["agrees"] else "NO", "batch": row.get("batches", [None])[-1]}
+        for row in result["results"]
+    ]
+    versions = {name: result[name] for name in ("mwr-deploy", "python")}
+    for row in rows:
+        versions |= row.get("versions", {})
+    lines = [
+        "; ".join(dict.fromkeys(row.get("hardware", row["detail"]) for row in rows)),
+        ", ".join(map(" ".join, versions.items())),
+        f"{result['images']} images, of which {result['made_up_images']} are made up\n",
+        table_of(
+            rows,
+            backend="backend",
+            device="device",
+            cuda_layer="CUDA layer",
+            precision="precision",
+            agrees="agrees",
+            same_ranks="same rank %",
+            same_as_exact=f"same as {result['most_exact']} %",
+            shift_from_exact="mean shift",
+            fps="fps alone",
+            batch="batch",
+            batch_fps="fps in it",
+        ),
+        "",
+    ]
+    for verdict, key, own in (("Failed", "error", rows), ("Skipped", "reason", result["skipped"])):
+        for row in (row for row in own if key in row):
+            which = (row[name] for name in ("backend", "device", "cuda_layer", "precision"))
+            lines.append(printable(f"{verdict} {', '.join(filter(None, which))}: {row[key]}"))
+    return "\n".join(lines).rstrip()

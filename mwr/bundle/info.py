@@ -6,6 +6,8 @@ import msgspec
 
 from mwr.bundle.reader import Bundle
 
+_OF_A_DOWNLOAD = ("repository", "file", "revision", "megabytes")
+
 
 def bundle_info(bundle: Bundle) -> dict[str, Any]:
     bundle.verify()
@@ -29,7 +31,8 @@ def bundle_info(bundle: Bundle) -> dict[str, Any]:
         "distribution": msgspec.to_builtins(manifest.distribution),
         "probabilities_of": manifest.scale_ranks if manifest.distribution else None,
         "adapted": manifest.correction is not None,
-        "megabytes": sum(bundle.file(name).stat().st_size for name in manifest.checksums) / 1e6,
+        "megabytes": sum(bundle.file(name).stat().st_size for name in bundle.files) / 1e6,
+        "download": {key: getattr(bundle.recipe, key) for key in _OF_A_DOWNLOAD if bundle.recipe},
         "preprocessing": msgspec.structs.asdict(manifest.preprocessing),
         "provenance": manifest.provenance,
     }

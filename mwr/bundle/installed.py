@@ -18,8 +18,12 @@ def locate(name: PathLike) -> Path:
     from importlib.metadata import entry_points
 
     for each in entry_points(group="mwr.models", name=os.fspath(name)):
-        found = each.load()
-        return Path(found() if callable(found) else found)
+        try:
+            return Path(found() if callable(found := each.load()) else found)
+        except ImportError as error:
+            raise BundleError(
+                f"the model '{name}' is for another release: upgrade its package"
+            ) from error
     if os.fspath(name) in OURS:
         raise BundleError(f"the model '{name}' is not installed: {install_line()}")
     return Path(name)

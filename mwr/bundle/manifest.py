@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from msgspec import Struct
 
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.preprocessing import Preprocessing
 from mwr.files import write_json
 from mwr.method.arrays import Array
 from mwr.method.correction import Correction
@@ -16,6 +16,7 @@ from mwr.method.units import Rank, Units
 
 BUNDLE_FORMAT = 3
 MANIFEST, DISTRIBUTION = "manifest.json", "distribution.npz"
+RECIPE, THIN_GRAPH = "thin.json", "encoder.thin.onnx"
 PRECISIONS = ("fp32", "fp16", "int8")
 
 
@@ -156,6 +157,21 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def precisions(self) -> list[str]:
         return list(dict.fromkeys(variant.precision for variant in self.variants))
+
+
+class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
+    """How a thin bundle gets the weights that its encoder lacks."""
+
+    repository: str
+    file: str
+    """A safetensors file of that repository on Hugging Face."""
+    sha256: str
+    megabytes: int
+    keys: dict[str, str]
+    """For each weight that the graph lacks, its name in that file."""
+    int8_layers: list[str]
+    int8_offset: list[float]
+    revision: str | None = None
 
 
 def is_bundle(path: Path) -> bool:

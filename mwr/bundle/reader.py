@@ -1,4 +1,8 @@
-"""A bundle on disk: its manifest, and its files, each held to its checksum."""
+"""A bundle on disk: its manifest, and its files, each held to its checksum.
+
+The rest of the code sees only today's format. What an older manifest lacks has a default in
+`Manifest`, which keeps its results as they were.
+"""
 
 import json
 import os
@@ -8,13 +12,23 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from mwr.bundle.familiarity import familiarity_arrays
 from mwr.bundle.installed import locate
-from mwr.bundle.manifest import BUNDLE_FORMAT, DISTRIBUTION, MANIFEST, PRECISIONS, Manifest, Variant
-from mwr.bundle.older import check_format, completed
+from mwr.bundle.manifest import (
+    BUNDLE_FORMAT,
+    DISTRIBUTION,
+    MANIFEST,
+    PRECISIONS,
+    RECIPE,
+    Manifest,
+    Recipe,
+    Variant,
+)
 from mwr.errors import BackendError, BundleError, brief, first_line
 from mwr.files import PathLike, checksum
 from mwr.method.arrays import Arrays
 from mwr.method.distribution import Distribution
+from mwr.method.regressors import GLOBAL
 
 _AGAIN = "copy the bundle again, or export it again"
 
@@ -24,6 +38,13 @@ class Bundle:
         folder = locate(path)
         self.path, self.manifest = folder.absolute(), _read_manifest(folder)
         self._verified: set[str] = set()
+        self.recipe = _read_recipe(folder / RECIPE) if (folder / RECIPE).exists() else None
+
+    @property
+    def files(self) -> list[str]:
+        """A thin bundle lacks those of its encoder."""
+        lacking = {each.encoders[0] for each in self.manifest.variants if self.recipe}
+        return [name for name in self.manifest.checksums if name not in lacking]
 
     def file(self, name: str) -> Path:
         path = self.path / name
@@ -36,7 +57,7 @@ class Bundle:
         return path
 
     def verify(self) -> None:
-        for name in self.manifest.checksums:
+        for name in self.files:
             self.file(name)
 
     def arrays(self, variant: Variant) -> Arrays:
@@ -88,6 +109,13 @@ def head_constants(arrays: Arrays, regressor: int) -> Arrays:
     return constants
 
 
+def _read_recipe(path: Path) -> Recipe:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Recipe)
+    except msgspec.DecodeError as error:
+        raise BundleError(f"{path} is damaged ({first_line(error)}): {_AGAIN}") from error
+
+
 def _read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not os.path.exists(folder):
@@ -106,3 +134,29 @@ def _read_manifest(folder: Path) -> Manifest:
         return manifest
     except (msgspec.ValidationError, ValueError, TypeError, KeyError) as error:
         raise BundleError(f"{path} is damaged ({first_line(error)}): {_AGAIN}") from error
+
+
+def check_format(manifest: Manifest) -> None:
+    """The release that reads only that format would give other results."""
+    if manifest.format_version < 2 and (
+        manifest.units or manifest.correction or manifest.method.average_circles
+    ):
+        raise ValueError("units, a correction and averaged circles need format 2")
+    if manifest.format_version < 3 and (
+        manifest.subject
+        or manifest.distribution
+        or not all(each.auto for each in manifest.variants)
+    ):
+        raise ValueError("a subject, a distribution and a precision passed over need format 3")
+
+
+def completed(arrays: Arrays, manifest: Manifest) -> Arrays:
+    """The arrays of format 1, which a bundle that was adapted from it still has."""
+    if "whitening" in arrays:
+        return arrays
+    # It names only the references at the ends of windows.
+    windows = manifest.method.regressors[GLOBAL].windows
+    named = {e.index: e.file for w in windows for e in (w.lower_reference, w.upper_reference)}
+    files = np.array([named.get(place, "") for place in range(len(arrays["ranks"]))])
+    familiarity = familiarity_arrays(arrays["references"], manifest.method.neighbours)
+    return arrays | familiarity | {"files": files}

@@ -13,10 +13,10 @@ from typing import Any
 
 import click
 
-from mwr.data.memory import use_small_image_blocks
-from mwr.data.text import printable
 from mwr.errors import MWRError, without_long_words
+from mwr.machine import use_small_image_blocks
 from mwr.progress import show_progress
+from mwr.text import printable
 from mwr.version import __version__
 
 

@@ -5,10 +5,10 @@ import click
 
 from mwr.cli import options as shared
 from mwr.cli.options import flags
-from mwr.data.labels import ListOptions
-from mwr.data.text import table
+from mwr.data.lists.samples import ListOptions
 from mwr.export.options import ExportOptions
 from mwr.runtime.options import PredictorOptions
+from mwr.text import table
 from mwr.train.settings import Settings
 
 

@@ -15,7 +15,7 @@ from mwr.runtime.backends.options import RuntimeOptions
 def command(bundle: str, inputs: tuple[str, ...], kind: str, **values: Any) -> None:
     """Hold every backend, CUDA layer and precision that works here to the CPU's ranks."""
     from mwr.bench import check
-    from mwr.bench.check_table import check_text
+    from mwr.bench.checking import check_text
 
     result = check(bundle, inputs, **values)
     show(result, kind, check_text)

@@ -5,7 +5,7 @@ import click
 from mwr.bench.accuracy.options import DecisionOptions
 from mwr.cli import options as shared
 from mwr.cli.options import flags
-from mwr.data.labels import ListOptions
+from mwr.data.lists.samples import ListOptions
 from mwr.runtime.options import PredictorOptions
 
 

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from mwr.cli.options import flags
-from mwr.data.labels import ListOptions
+from mwr.data.lists.samples import ListOptions
 from mwr.export.options import ExportOptions
 from mwr.networks.options import Selection
 

@@ -6,8 +6,8 @@ import click
 
 from mwr.batch.options import JobOptions
 from mwr.cli.options import flags, warn_of_unfamiliar
-from mwr.runtime.extras import Extras
 from mwr.runtime.options import PredictorOptions
+from mwr.runtime.results.chances import Extras
 
 
 @click.command("predict")

@@ -10,8 +10,8 @@ from typing import Any
 
 from mwr.bundle.installed import locate
 from mwr.bundle.manifest import is_bundle
-from mwr.bundle.reader import Bundle
-from mwr.data.labels import ListOptions
+from mwr.bundle.thin.completing import open_whole
+from mwr.data.lists.samples import ListOptions
 from mwr.errors import BundleError, require
 from mwr.export.destination import check_destination
 from mwr.export.options import ExportOptions
@@ -53,13 +53,13 @@ def export(
         atomic_folder(out) as folder,
     ):
         if is_bundle(path):
-            from mwr.export.extending import extend
+            from mwr.export.precision.adding import extend
 
-            check(provenance := (bundle := Bundle(path)).manifest.provenance)
+            check(provenance := (bundle := open_whole(path)).manifest.provenance)
             result = extend(bundle, folder, options, listing, Path(crops))
         else:
-            from mwr.export.from_weights import from_weights
-            from mwr.export.source import read_source
+            from mwr.export.weights.source import read_source
+            from mwr.export.weights.steps import from_weights
 
             found = read_source(path, encoder, options, listing, selection.seed, Path(crops))
             check(provenance := found.provenance)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mwr.bundle.manifest import PRECISIONS
 from mwr.bundle.subject import Subject
-from mwr.data.depth import BitsOption
+from mwr.data.images.bit_depth import BitsOption
 from mwr.faces.options import DetectorOption
 from mwr.files import PathLike
 from mwr.networks.options import ThreadsOption

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mwr.bundle.manifest import Variant
-from mwr.data.images import Pixels
+from mwr.data.images.loading import Pixels
 from mwr.errors import BundleError
 from mwr.export.draft import Draft
 from mwr.method.arrays import Array
 from mwr.runtime.agreement import LIMITS, Agreement, compare, ranked
 from mwr.runtime.backends.onnxruntime.cpu import CpuBackend
-from mwr.runtime.probe import rho_errors
+from mwr.runtime.backends.probe import rho_errors
 
 IMAGES, _IMAGES_FOR_TABLES = 12, 2
 

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from mwr.data.images import Pixels
-from mwr.data.pictures import Picture, Region, Size
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.loading import Pixels
+from mwr.data.images.pictures import Picture, Region, Size
+from mwr.data.images.preprocessing import Preprocessing
 from mwr.faces.looks import Cut
 from mwr.method.arrays import Array
 

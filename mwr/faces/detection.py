@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mwr.data.pictures import Picture, Region, Size
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.pictures import Picture, Region, Size
+from mwr.data.images.preprocessing import Preprocessing
 from mwr.faces.alignment import lies_on_template
 from mwr.faces.looks import Cut, Detection, Detector, Look, View, distinct, others
 from mwr.faces.options import FaceOptions

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mwr.data.pictures import Picture
-from mwr.data.video import Frame
+from mwr.data.images.pictures import Picture
+from mwr.data.video.reading import Frame
 from mwr.faces.detection import FaceFinder
 from mwr.faces.looks import Detection, others
 

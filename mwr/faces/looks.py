@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from mwr.data.images import Pixels
-from mwr.data.pictures import Photo, Picture, Region, Size
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.loading import Pixels
+from mwr.data.images.pictures import Photo, Picture, Region, Size
+from mwr.data.images.preprocessing import Preprocessing
 from mwr.method.arrays import Array
 
 OVERLAP = 0.3

@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from mwr.data.pictures import Picture
+from mwr.data.images.pictures import Picture
 from mwr.faces.detection import Face
 from mwr.method.arrays import Array
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mwr.data.images import Pixels
-from mwr.data.pictures import Picture
+from mwr.data.images.loading import Pixels
+from mwr.data.images.pictures import Picture
 from mwr.errors import InputError, brief, first_line, require
 from mwr.faces.alignment import cut_out
 from mwr.faces.looks import Cut, Detection, Look

@@ -7,15 +7,12 @@ stopping early, since a rank that led to itself does so again, and whole rounds 
 the mean of one round.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from mwr.method.arrays import Array
-from mwr.method.regressors import GLOBAL, Method
-from mwr.method.walk import walk
+from mwr.method.regressors import Method
 
 
 @dataclass(frozen=True)
@@ -113,26 +110,3 @@ class BatchWalk:
         counted[-1] = True
         self.value = np.add.reduce(values.take(path) * counted) / np.add.reduce(counted, dtype=int)
         self.rank = self._method.round(self.value)
-
-
-class LoneWalk:
-    """A finished `BatchWalk` of one image, by the paper's own loop.
-
-    An encoder leaves the processor's caches cold, and then a batch's fifty array operations take a
-    tenth of a small encoder's time.
-    """
-
-    def __init__(
-        self, method: Method, start: float, table_of: Callable[[int], list[float]]
-    ) -> None:
-        self._table_of, self._tables = table_of, {GLOBAL: table_of(GLOBAL)}
-        found = walk(method, start, partial(self.estimate, 0), traced=False)
-        ranks = np.array([*found.ranks[:2], found.ranks[-1]])
-        self.initial_rank, self.global_rank, self.rank = ranks[:1], ranks[1:2], ranks[2:]
-        self.value, self.converged = np.array([found.value]), np.array([found.converged])
-        self.start, self.global_table = [start], np.array([self._tables[GLOBAL]])
-
-    def estimate(self, row: int, regressor: int, window: int) -> float:
-        if regressor not in self._tables:
-            self._tables[regressor] = self._table_of(regressor)
-        return self._tables[regressor][window]

@@ -1,6 +1,5 @@
 """What a bundle knows of its regressors: their windows, and the stages of a walk."""
 
-import math
 from functools import cached_property
 from typing import Any
 
@@ -119,7 +118,7 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     def estimate(self, regressor: int, rho: Array | float, window: int | slice = ALL) -> Any:
         """The unrounded rank that rho stands for in one window, or along the last axis in all.
 
-        `mwr.export.head_graph` has the same step for ONNX graphs.
+        `mwr.export.variant_files` has the same step for ONNX graphs.
         """
         middle, half = self.shapes[regressor]
         position = rho * half[window] + middle[window]
@@ -129,7 +128,5 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         """The nearest ranks, halves upward. Ranks ten apart, like decades, stay ten apart."""
         (lowest, highest), step = self.ranks, self.rank_step
         steps = (values - lowest) / step + _HALF
-        if isinstance(values, float) and math.isfinite(values):  # NumPy is slow for one number.
-            return min(max(math.floor(steps) * step + lowest, lowest), highest)
         ranks = np.floor(steps).astype(np.int64) * step + lowest
         return np.minimum(np.maximum(ranks, lowest), highest)

@@ -1,7 +1,6 @@
 """The moving window for one image, step by step, as the paper has it.
 
-Traces and lone images' ranks come from here,
-and export and the tests hold the other forms of the walk to this one.
+Traces come from here, and export and the tests hold the other forms of the walk to this one.
 """
 
 from collections.abc import Callable
@@ -45,9 +44,7 @@ class Walk:
     trace: list[Step]
 
 
-def walk(
-    method: Method, start: float, estimate: Callable[[int, int], float], traced: bool = True
-) -> Walk:
+def walk(method: Method, start: float, estimate: Callable[[int, int], float]) -> Walk:
     """`estimate` is given a regressor and one of its windows, and returns an unrounded rank."""
     ranks, trace = [int(method.round(start))], []
     for windows_at, limit in method.stages:
@@ -63,8 +60,7 @@ def walk(
                 circle = values[-1:] if converged else values[starts.index(rank) :]
                 value = sum(circle) / len(circle)
                 rank = int(method.round(value))
-            if traced:
-                trace += [_line(method, *each, step + 1, starts[-1], rank) for each in said.items()]
+            trace += [_line(method, *each, step + 1, starts[-1], rank) for each in said.items()]
             if ended:
                 break
         ranks.append(rank)

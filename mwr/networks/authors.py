@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.preprocessing import Preprocessing
 from mwr.errors import CheckpointError, InputError, first_line
 from mwr.method.groups import format_groups, parse_groups
 from mwr.method.task import Task

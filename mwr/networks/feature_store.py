@@ -13,9 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mwr.data.degrading import poor_copy, with_poor_copies
-from mwr.data.labels import Sample
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.degradations import poor_copy
+from mwr.data.images.preprocessing import Preprocessing
+from mwr.data.lists.samples import Sample
+from mwr.data.lists.subsets import with_poor_copies
 from mwr.errors import CheckpointError
 from mwr.files import atomic_file
 from mwr.method.arrays import Array

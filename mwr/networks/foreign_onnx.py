@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.preprocessing import Preprocessing
 from mwr.errors import CheckpointError, first_line
 from mwr.graphs.models import OPSET, opset_of
 from mwr.networks.onnx_encoder import encoder_input, encoder_model, read_graph, shape_of
 from mwr.onnx_runtime import cpu_session
 from mwr.runtime.backends.onnxruntime.cpu import encode
-from mwr.runtime.probe import synthetic_images
+from mwr.runtime.backends.probe import synthetic_images
 
 
 class ForeignOnnx:

@@ -9,9 +9,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from mwr.data.images import Pixels
-from mwr.data.labels import Sample
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.loading import Pixels
+from mwr.data.images.preprocessing import Preprocessing
+from mwr.data.lists.samples import Sample
 from mwr.machine import usable_cores
 from mwr.progress import progress
 

@@ -8,8 +8,8 @@ import torch
 from msgspec import Struct
 from torch import Tensor, nn
 
-from mwr.data.labels import Sample
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.preprocessing import Preprocessing
+from mwr.data.lists.samples import Sample
 from mwr.errors import InputError, first_line
 from mwr.method.arrays import Arrays
 from mwr.networks.backbones import Architecture, UsersBackbone, make_backbone

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mwr.data.labels import Sample
+from mwr.data.lists.samples import Sample
 from mwr.method.batch_walk import BatchWalk, Stages
 from mwr.method.regressors import Method, Reference, Regressor, Window
 from mwr.method.task import Task, regressor_name

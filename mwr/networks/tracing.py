@@ -14,7 +14,7 @@ from mwr.errors import BundleError, first_line
 from mwr.graphs.models import BATCH, IR_VERSION, OPSET, drop_unused_weights, quietly
 from mwr.networks.modules import Encoder
 from mwr.networks.onnx_encoder import OnnxEncoder
-from mwr.runtime.probe import synthetic_images
+from mwr.runtime.backends.probe import synthetic_images
 
 
 class _Contiguous(nn.Module):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from mwr.bundle.manifest import Manifest, Variant
-from mwr.data.images import Pixels
+from mwr.data.images.loading import Pixels
 from mwr.method.arrays import Array
 from mwr.method.regressors import GLOBAL
 from mwr.runtime.backends.interface import Backend
-from mwr.runtime.prediction import PredictionColumns, concatenate
-from mwr.runtime.reporter import Reporter
+from mwr.runtime.results.prediction import PredictionColumns, concatenate
+from mwr.runtime.results.reporter import Reporter
 
 LIMITS = {"fp32": (0.001, 0.03), "fp16": (0.02, 0.15), "int8": (0.15, 0.6)}
 """For each precision, the greatest `rho_error` and the greatest `rank_shift`."""

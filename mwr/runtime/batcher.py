@@ -9,15 +9,15 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from mwr.data.decoding import check_size
-from mwr.data.images import ImageLike, has_frames, image_size, load_frames, plain_source
+from mwr.data.images.decoding import check_size
+from mwr.data.images.loading import ImageLike, has_frames, image_size, load_frames, plain_source
 from mwr.errors import ImageError, InputError, MWRError, OverloadedError
 from mwr.runtime.crops import LARGE_PIXELS, Crop, Cropper
-from mwr.runtime.extras import Extras, Thresholds
 from mwr.runtime.options import MAX_FACES, MAX_PIXELS, MAX_QUEUE
-from mwr.runtime.prediction import Prediction
 from mwr.runtime.predictor import Predictor
-from mwr.runtime.turns import Turns
+from mwr.runtime.results.chances import Extras, Thresholds
+from mwr.runtime.results.prediction import Prediction
+from mwr.runtime.scheduling.fair_queue import Turns
 
 # On a CPU a batch takes as long as its crops would one by one, and everyone waits for all of it.
 _SHARE_ON_CPU = 4

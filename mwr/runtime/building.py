@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mwr.bundle.reader import Bundle
+from mwr.bundle.thin.completing import open_whole
 from mwr.errors import BackendError, InputError, MissingExtraError
 from mwr.files import PathLike
 from mwr.progress import progress
@@ -57,7 +58,7 @@ def build(
     names = [entry.name for entry in options.candidates() if entry.module == tensorrt.__name__]
     if not names:
         raise InputError("engines are for TensorRT on a GPU: ONNX Runtime needs no build")
-    source, reasons = Bundle(bundle), []
+    source, reasons = open_whole(bundle, options.cache_dir), []
     source.check_precision(options.precision)
     source.verify()
     for name in names:

@@ -12,14 +12,14 @@ from PIL import Image
 
 from mwr.bundle.manifest import Manifest
 from mwr.bundle.subject import FACES, PICTURES
-from mwr.data.decoding import check_size
-from mwr.data.images import Pixels, image_size
-from mwr.data.memory import release_freed_memory
-from mwr.data.pictures import Photo, Picture
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.decoding import check_size
+from mwr.data.images.loading import Pixels, image_size
+from mwr.data.images.pictures import Photo, Picture
+from mwr.data.images.preprocessing import Preprocessing
 from mwr.errors import ImageError, InputError, NoFaceError
 from mwr.faces.detection import Face, FaceFinder
 from mwr.faces.looks import Cut
+from mwr.machine import release_freed_memory
 from mwr.runtime.device_frames import DeviceFrame
 
 LARGE_PIXELS = 4_000_000

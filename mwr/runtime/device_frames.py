@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 from PIL import Image
 
-from mwr.data.decoding import check_size
-from mwr.data.images import Pixels
-from mwr.data.pictures import SAME_COLOURS, Layout, Photo, Region, Size
+from mwr.data.images.decoding import check_size
+from mwr.data.images.loading import Pixels
+from mwr.data.images.pictures import SAME_COLOURS, Layout, Photo, Region, Size
 from mwr.errors import ImageError, first_line
 
 _LEGACY_STREAM = 1

@@ -13,16 +13,16 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
-from mwr.data.images import Pixels, plain_source
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.loading import Pixels, plain_source
+from mwr.data.images.preprocessing import Preprocessing
 from mwr.errors import ImageError
-from mwr.runtime.call_guard import CallGuard
 from mwr.runtime.crops import Crop, Cropper
 from mwr.runtime.device_frames import DeviceArray, DeviceFrame, device_array
-from mwr.runtime.extras import Extras
-from mwr.runtime.prediction import Prediction
-from mwr.runtime.prefetch import prefetch
 from mwr.runtime.ranker import Crops, Ranker
+from mwr.runtime.results.chances import Extras
+from mwr.runtime.results.prediction import Prediction
+from mwr.runtime.scheduling.call_guard import CallGuard
+from mwr.runtime.scheduling.prefetch import prefetch
 
 T = TypeVar("T")
 Chunk = list[Any] | Pixels

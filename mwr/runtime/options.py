@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mwr.data.depth import BitsOption
+from mwr.data.images.bit_depth import BitsOption
 from mwr.faces.options import DetectorOption, FaceOptions
 from mwr.options import option
 from mwr.runtime.backends.options import RuntimeOptions

@@ -12,10 +12,10 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import ArrayLike
 
-from mwr.bundle.reader import Bundle
 from mwr.bundle.subject import FACES
-from mwr.data.images import ImageLike, Pixels
-from mwr.data.video import check_every, shown_name
+from mwr.bundle.thin.completing import open_whole
+from mwr.data.images.loading import ImageLike, Pixels
+from mwr.data.video.reading import check_every, shown_name
 from mwr.errors import ImageError, InputError, MWRError
 from mwr.faces.detection import FaceFinder
 from mwr.files import PathLike
@@ -24,15 +24,14 @@ from mwr.method.arrays import Array
 from mwr.method.units import Rank
 from mwr.runtime.backends.choice import choose_backend
 from mwr.runtime.backends.options import MAX_BATCH
-from mwr.runtime.call_guard import CallGuard
 from mwr.runtime.crops import Cropper, finds_faces
 from mwr.runtime.device_frames import CudaArray, DLPackArray
-from mwr.runtime.extras import NO_EXTRAS, Extras, Thresholds
-from mwr.runtime.feature_batch import checked_features
 from mwr.runtime.inputs import Feeder
 from mwr.runtime.options import PredictorOptions
-from mwr.runtime.prediction import Prediction, PredictionColumns, concatenate
-from mwr.runtime.ranker import Ranker
+from mwr.runtime.ranker import Ranker, checked_features
+from mwr.runtime.results.chances import NO_EXTRAS, Extras, Thresholds
+from mwr.runtime.results.prediction import Prediction, PredictionColumns, concatenate
+from mwr.runtime.scheduling.call_guard import CallGuard
 from mwr.runtime.video import RankedFrame, rank_video
 
 Tensor = CudaArray | DLPackArray
@@ -53,7 +52,8 @@ class Predictor:
     """
 
     def __init__(self, bundle: PathLike, device: str = "auto", **options: Any) -> None:
-        self.options, self.bundle = PredictorOptions(device=device, **options), Bundle(bundle)
+        self.options = PredictorOptions(device=device, **options)
+        self.bundle = open_whole(bundle, self.options.cache_dir)
         preprocessing = self.bundle.manifest.preprocessing.with_bits(self.options.bits)
         self.manifest = structs.replace(self.bundle.manifest, preprocessing=preprocessing)
         self.backend = choose_backend(self.bundle, self.options)

@@ -10,17 +10,17 @@ from weakref import WeakKeyDictionary
 from PIL import Image
 
 from mwr.bundle.manifest import Manifest
-from mwr.data.pictures import Picture
-from mwr.data.video import Frame, is_live, read_frames, shown_name
+from mwr.data.images.pictures import Picture
+from mwr.data.video.reading import Frame, is_live, read_frames, shown_name
 from mwr.errors import ImageError
 from mwr.faces.following import Follower
 from mwr.faces.tracking import Track, Tracker
 from mwr.method.steadying import SteadyRank
-from mwr.runtime.call_guard import CallGuard
 from mwr.runtime.crops import Crop, Cropper
-from mwr.runtime.extras import TrackChances
-from mwr.runtime.prediction import Prediction
-from mwr.runtime.prefetch import in_background
+from mwr.runtime.results.chances import TrackChances
+from mwr.runtime.results.prediction import Prediction
+from mwr.runtime.scheduling.call_guard import CallGuard
+from mwr.runtime.scheduling.prefetch import in_background
 
 # Frames go through in groups, of which four can be in memory.
 _MOST_FRAMES, _MOST_PIXELS = 15, 16_000_000

@@ -13,10 +13,9 @@ from mwr.runtime.batcher import Batcher
 from mwr.runtime.predictor import Predictor
 from mwr.serve import schema
 from mwr.serve.about import NameModel, about
-from mwr.serve.keys import key_check
+from mwr.serve.access import allow_origins, key_check
 from mwr.serve.limits import Limits
 from mwr.serve.metrics import CountRequests, Metrics
-from mwr.serve.origins import allow_origins
 from mwr.serve.predicting import Predicting
 from mwr.serve.previews import Previews
 from mwr.serve.problems import explain_errors, json_reply

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mwr.bundle.manifest import Manifest
-from mwr.runtime.prediction import Prediction
+from mwr.runtime.results.prediction import Prediction
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 _FAMILIARITIES = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1)

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from mwr.batch.rows import Row, error_rows, picture_rows
 from mwr.errors import ImageError, InputError, MissingExtraError, MWRError, first_line
 from mwr.runtime.batcher import Batcher
-from mwr.runtime.prediction import Prediction
+from mwr.runtime.results.prediction import Prediction
 from mwr.serve.metrics import Metrics
 from mwr.serve.previews import Previews
 from mwr.serve.problems import RETRY

@@ -8,9 +8,9 @@ from typing import Any
 
 from PIL import Image
 
-from mwr.data.images import load_frames
-from mwr.data.memory import release_freed_memory
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.loading import load_frames
+from mwr.data.images.preprocessing import Preprocessing
+from mwr.machine import release_freed_memory
 
 _SIDE = 1600
 

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from mwr.data.folders import images_under
+from mwr.data.images.folders import images_under
 from mwr.files import DIGEST, digest
 from mwr.method.units import Rank
 from mwr.runtime.predictor import Predictor

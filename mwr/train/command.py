@@ -7,7 +7,7 @@ from typing import Any
 
 from mwr.bundle.installed import locate
 from mwr.bundle.manifest import is_bundle
-from mwr.data.labels import ListOptions
+from mwr.data.lists.samples import ListOptions
 from mwr.errors import InputError, require
 from mwr.files import PathLike
 from mwr.networks.options import TorchModule

@@ -13,9 +13,9 @@ from torch import nn
 
 from mwr.bundle.installed import locate
 from mwr.bundle.manifest import is_bundle
-from mwr.bundle.reader import Bundle
-from mwr.data.labels import Sample, prepared
-from mwr.data.preprocessing import Preprocessing
+from mwr.bundle.thin.completing import open_whole
+from mwr.data.images.preprocessing import Preprocessing
+from mwr.data.lists.samples import Sample, prepared
 from mwr.errors import InputError
 from mwr.files import checksum
 from mwr.networks.backbones import (
@@ -133,7 +133,7 @@ def _from_earlier(settings: Settings, module: nn.Module | None) -> InitialWeight
     if is_bundle(path):
         if module is not None:
             raise InputError("a bundle has no weights for a module: start from its run instead")
-        bundle = Bundle(path)
+        bundle = open_whole(path)
         shape, preprocessing = architecture_of(bundle), bundle.manifest.preprocessing
         graph = bundle.file(float_variant(bundle).encoders[0])
         encoders: Sequence[nn.Module] = restore_encoders(bundle, fold=False)

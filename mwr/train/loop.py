@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from mwr.data.labels import Sample
+from mwr.data.lists.samples import Sample
 from mwr.errors import CheckpointError, MWRError, first_line
 from mwr.files import atomic_file
 from mwr.method.task import regressor_name
@@ -23,10 +23,11 @@ from mwr.networks.devices import fast_dtype
 from mwr.networks.loading import batches
 from mwr.networks.modules import Regressors, encode
 from mwr.networks.tracing import EncoderTracer
-from mwr.train.augmentation import augment
 from mwr.train.distributed import DistributedContext
-from mwr.train.objective import Objective
-from mwr.train.records import SHARED, draw, log_row, write_metrics
+from mwr.train.inputs.augmentation import augment
+from mwr.train.inputs.sampling import epoch_order
+from mwr.train.losses import Objective
+from mwr.train.metrics import SHARED, draw, log_row, write_metrics
 from mwr.train.run_folder import (
     ENCODER,
     STATE,
@@ -36,7 +37,6 @@ from mwr.train.run_folder import (
     save_graph,
     save_weights,
 )
-from mwr.train.sampling import epoch_order
 from mwr.train.schedule import FINE_TUNING_WARM_UP_STEPS, lr_factor
 from mwr.train.validation import Validator
 

@@ -13,7 +13,9 @@ from typing import Any
 from msgspec import structs
 from torch import nn
 
-from mwr.data.labels import (
+from mwr.data.images.preprocessing import FACE_TEMPLATE, Preprocessing
+from mwr.data.lists.outliers import check_strays
+from mwr.data.lists.samples import (
     ListOptions,
     Sample,
     check_images,
@@ -24,13 +26,11 @@ from mwr.data.labels import (
     read_written,
     write_list,
 )
-from mwr.data.preprocessing import FACE_TEMPLATE, Preprocessing
-from mwr.data.splitting import split
-from mwr.data.strays import check_strays
+from mwr.data.lists.splitting import split
 from mwr.errors import InputError
 from mwr.faces.detection import FaceFinder
+from mwr.faces.lists import align_samples
 from mwr.faces.options import FaceOptions
-from mwr.faces.samples import align_samples
 from mwr.files import PathLike, atomic_folder, locked
 from mwr.method.task import make_task
 from mwr.method.units import Units, choose_units
@@ -40,6 +40,7 @@ from mwr.networks.onnx_encoder import OnnxEncoder
 from mwr.networks.tracing import EncoderTracer
 from mwr.train.distributed import join_processes
 from mwr.train.initial_weights import InitialWeights, find_initial_weights
+from mwr.train.inputs.subject import as_begun, with_subject
 from mwr.train.loop import TrainingLoop
 from mwr.train.refitting import Refit
 from mwr.train.run_folder import (
@@ -52,7 +53,6 @@ from mwr.train.run_folder import (
     read_run,
 )
 from mwr.train.settings import Settings, TrainOptions
-from mwr.train.subject import as_begun, with_subject
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from mwr.data.degrading import POOR_SHARE, chosen, poor_copy
-from mwr.data.labels import Sample
-from mwr.data.subsets import stratified_sample
+from mwr.data.images.degradations import poor_copy
+from mwr.data.lists.samples import Sample
+from mwr.data.lists.subsets import POOR_SHARE, chosen, stratified_sample
 from mwr.errors import InputError
 from mwr.files import atomic_file
 from mwr.networks.feature_store import FeatureStore
@@ -21,8 +21,9 @@ from mwr.networks.modules import Regressors
 from mwr.networks.onnx_encoder import OnnxEncoder
 from mwr.networks.tracing import EncoderTracer
 from mwr.progress import progress
-from mwr.train.augmentation import fixed_copy
-from mwr.train.records import SHARED, draw, log_row, read_metrics, write_metrics
+from mwr.train.head_fitting import Stored, WindowFit
+from mwr.train.inputs.augmentation import fixed_copy
+from mwr.train.metrics import SHARED, draw, log_row, read_metrics, write_metrics
 from mwr.train.run_folder import (
     ENCODER,
     FEATURES,
@@ -32,7 +33,6 @@ from mwr.train.run_folder import (
     save_graph,
     save_weights,
 )
-from mwr.train.window_fit import Stored, WindowFit
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mwr.bundle.subject import PICTURES, Subject
-from mwr.data.depth import BitsOption
+from mwr.data.images.bit_depth import BitsOption
 from mwr.errors import InputError
 from mwr.faces.options import DetectorOption
 from mwr.files import PathLike

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mwr.data.labels import Sample
-from mwr.data.preprocessing import Preprocessing
-from mwr.data.subsets import stratified_sample
+from mwr.data.images.preprocessing import Preprocessing
+from mwr.data.lists.samples import Sample
+from mwr.data.lists.subsets import stratified_sample
 from mwr.method.batch_walk import BatchWalk
 from mwr.method.task import Task
 from mwr.networks.devices import mixed_precision

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mwr.data.video import read_frames
+from mwr.data.video.reading import read_frames
 from mwr.files import locked
 from tests.clips import scene, write_clip
 from tests.conftest import SMALL

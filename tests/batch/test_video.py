@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from mwr.batch import predict
-from mwr.data.video import read_frames
+from mwr.data.video.reading import read_frames
 from tests.clips import av, scene, write_clip
 from tests.support import AGES, DATA, json_lines, mwr, needs_data, portrait, refusal
 

@@ -5,6 +5,7 @@ import pytest
 
 from mwr import BundleError
 from mwr.bundle.reader import Bundle
+from mwr.runtime import info
 from tests.support import ROOT
 
 
@@ -19,3 +20,10 @@ def test_a_missing_model_names_the_line_that_installs_it(monkeypatch):
     monkeypatch.setattr(metadata, "entry_points", lambda **_: [])
     with pytest.raises(BundleError, match=r"pip install 'mwr-ages @ .*#subdirectory=models'"):
         Bundle("ages")
+
+
+def test_a_thin_bundle_is_described_with_no_download(tmp_path, monkeypatch):
+    monkeypatch.delattr("mwr.bundle.thin.completing.download")
+    found = info("ages-large")["bundle"]
+    assert found["download"]["megabytes"] > 20 * found["megabytes"] and found["label"] == "age"
+    assert len(found["download"]["revision"]) == 40 and not (tmp_path / "cache").exists()

@@ -4,8 +4,8 @@ from PIL import Image
 
 import mwr
 from mwr.onnx_runtime import cpu_session
-from tests.export.packed.photos import faces_file, three_faces, tomato
-from tests.export.test_packing import outputs
+from tests.export.packing.photos import faces_file, three_faces, tomato
+from tests.export.packing.test_command import outputs
 from tests.support import portrait
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.web_page import EXAMPLES
-from tests.export.packed.photos import faces_file
+from tests.export.packing.photos import faces_file
 from tests.support import run
 
 pytestmark = [

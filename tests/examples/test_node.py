@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.web_page import installed
-from tests.export.packed.photos import faces_file
+from tests.export.packing.photos import faces_file
 from tests.support import json_lines, mwr
 
 pytestmark = [

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from benchmarks.web_page import EXAMPLES, browsing, installed
 from tests.clips import scene
-from tests.export.packed.photos import faces_file
+from tests.export.packing.photos import faces_file
 from tests.support import portrait
 
 COLOUR_AT = "([x, y]) => [...canvas.getContext('2d').getImageData(x, y, 1, 1).data]"

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from mwr.bundle.reader import Bundle
-from mwr.export import writer
+from mwr.export.weights import writer
 from mwr.files import digest
 from tests.support import ROOT, mwr, refusal, start, wait_until
 

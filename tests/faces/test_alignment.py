@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from mwr.data.pictures import Photo
-from mwr.data.preprocessing import FACE_TEMPLATE
+from mwr.data.images.pictures import Photo
+from mwr.data.images.preprocessing import FACE_TEMPLATE
 from mwr.faces.alignment import align
 
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from mwr import InputError, Predictor
-from mwr.data.pictures import Photo
+from mwr.data.images.pictures import Photo
 from mwr.faces.detection import FaceFinder
 from mwr.faces.detector_graph import detector_graph
 from mwr.faces.looks import Look, View

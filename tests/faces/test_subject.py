@@ -10,9 +10,9 @@ import mwr as package
 from mwr import Batcher, ImageError, Predictor
 from mwr.bundle.familiarity import is_unfamiliar
 from mwr.bundle.reader import Bundle
-from mwr.data.labels import read_list
+from mwr.data.lists.samples import read_list
 from mwr.faces.detection import FaceFinder
-from mwr.faces.survey import survey
+from mwr.faces.lists import survey
 from mwr.files import digest
 from tests.clips import scene
 from tests.conftest import SMALL

@@ -13,10 +13,9 @@ from mwr.files import digest
 from mwr.runtime.backends.cuda.plan import plan_encoders
 from mwr.runtime.backends.tensorrt.builder import build_engine, build_settings
 from mwr.runtime.backends.tensorrt.library import Library
-from mwr.runtime.building import build
-from tests.export.test_packing import ranks_of_both
+from tests.export.packing.test_command import ranks_of_both
 from tests.full.conftest import OFFICIAL
-from tests.support import UTK, json_lines, mwr, needs_data, run
+from tests.support import UTK, json_lines, mwr, needs_data, run, small_and_long
 
 pytestmark = [pytest.mark.slow, needs_data]
 
@@ -37,17 +36,15 @@ def test_the_ranks_of_every_stage(utk):
     assert sum(same) >= 0.99 * len(rows) > 0
 
 
-@pytest.mark.long
-def test_the_ranks_through_the_tensorrt_backend(utk, card):
+@small_and_long("case", (5, 1), (200, 64))
+def test_the_ranks_through_the_tensorrt_backend(utk, card, case):
     """Real cuda-bindings over the strict driver. ONNX Runtime does the engines' arithmetic."""
-    rows, options = rows_of("expected.csv"), {"backend": "tensorrt-rtx", "precision": "fp32"}
-    assert build(utk, "cuda", **options).probed
+    rows = rows_of("expected.csv")[: case[0]]
+    options = {"backend": "tensorrt-rtx", "precision": "fp32", "max_batch": case[1]}
     with Predictor(utk, "cuda", **options) as model:
         found = model.predict_batch([UTK / "utk" / row["filename"] for row in rows], columns=True)
-        assert model.max_batch == 64
-    same = sum(found.rank == [int(row["local"]) for row in rows])
-    print(f"{same} of {len(rows)} final ranks equal the authors' with {model.setup}")
-    assert same >= 0.97 * len(rows) > 0
+        assert model.max_batch == case[1]
+    assert found.rank.tolist() == [int(row["local"]) for row in rows]
 
 
 def test_real_engines_need_under_3_gb(utk, caplog):
@@ -85,20 +82,24 @@ def test_the_pairs(utk):
     assert len(ours & theirs) >= 0.98 * len(theirs) > 0
 
 
-@pytest.mark.long
-def test_the_packed_file(utk, tmp_path):
-    paths = [UTK / "utk" / row["filename"] for row in rows_of("expected.csv")[:20]]
-    mwr("pack", utk, "--to", "onnx", "--out", tmp_path / "utk.onnx")
+@small_and_long("count", 2, 20)
+def test_the_packed_file(utk, tmp_path, count):
+    paths = [UTK / "utk" / row["filename"] for row in rows_of("expected.csv")[:count]]
+    mwr("pack", utk, "--to", "onnx", "--out", tmp_path / "utk.onnx", "--check", paths[0])
     ranks, _, expected = ranks_of_both(utk, tmp_path / "utk.onnx", paths, precision="fp32")
     assert ranks.tolist() == [each.rank for each in expected]
 
 
-@pytest.mark.long
-def test_predict_bench_and_build_with_no_pytorch(utk, light):
+def test_predict_with_no_pytorch(utk, light):
     row, command = rows_of("expected.csv")[0], light / "mwr"
     image, fp32 = UTK / "utk" / row["filename"], ("--precision", "fp32")
     lines = run(command, "predict", utk, image, *fp32, "--format", "jsonl", cwd=light).stdout
     assert json_lines(lines)[0]["rank"] == int(row["local"])
+
+
+@pytest.mark.long
+def test_bench_and_build_with_no_pytorch(utk, light):
+    command = light / "mwr"
     quick = ("--batch", 1, "--no-start-up", "--format", "json")
     results = json.loads(run(command, "bench", utk, *quick, cwd=light).stdout)["results"]
     assert {each["precision"] for each in results} == {"fp32", "fp16"}

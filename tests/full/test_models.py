@@ -5,10 +5,10 @@ import pytest
 from benchmarks.calibration import HARMS, chances_and_poor_pictures
 from mwr import Predictor
 from mwr.bundle.reader import Bundle
-from mwr.data.labels import read_list, write_list
+from mwr.data.lists.samples import read_list, write_list
 from mwr.runtime import build
 from mwr.runtime.backends.cuda.faces.plan import FacePlan
-from tests.export.test_packing import ranks_of_both
+from tests.export.packing.test_command import ranks_of_both
 from tests.support import AGES, DATA, DETECTOR, ROOT, UTK, evaluation, mwr, needs_data
 
 pytestmark = [pytest.mark.slow, needs_data]

@@ -5,7 +5,7 @@ from msgspec import structs
 
 from mwr.bundle.manifest import Intervals
 from mwr.method import walk as plain
-from mwr.method.batch_walk import BatchWalk, LoneWalk, Stages
+from mwr.method.batch_walk import BatchWalk, Stages
 from mwr.method.task import make_task
 from tests.method.test_walk import method_of, problems, tables_of, walk_through
 
@@ -44,11 +44,6 @@ def test_a_batch_walks_as_each_image_does_and_asks_only_for_what_it_enters(metho
         # The mean of several rounds of a circle can differ from that of one in its last bit.
         rounding = 1e-12 * (method.average_circles and not alone.converged)
         assert abs(walk.value[row] - alone.value) <= rounding
-        lone = LoneWalk(method, start, lambda index, row=row: list(tables[row][index]))
-        for name in ("initial_rank", "global_rank", "rank", "value", "converged", "global_table"):
-            own, whole = getattr(lone, name), getattr(walk, name)[row : row + 1]
-            assert (own.shape, own.dtype) == (whole.shape, whole.dtype)
-            assert np.allclose(own, whole, rtol=0, atol=rounding), name
 
 
 @given(problems())

@@ -1,6 +1,6 @@
 import torch
 
-from mwr.data.labels import read_list
+from mwr.data.lists.samples import read_list
 from mwr.networks import loading
 
 

@@ -4,13 +4,13 @@ from pathlib import Path
 import pytest
 import torch
 
-from mwr.data.labels import Sample
+from mwr.data.lists.samples import Sample
 from mwr.method.task import make_task
 from mwr.method.windows import Scale
 from mwr.networks.modules import Head
 from mwr.networks.options import Selection
 from mwr.networks.pairs import Encoded, select_pairs, true_rho
-from mwr.train.triplets import Triplets
+from mwr.train.losses import Triplets
 
 RANKS = list(range(12)) * 4
 TASK = make_task(RANKS, "arithmetic", 2, 1, "none")

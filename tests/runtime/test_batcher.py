@@ -9,7 +9,7 @@ from mwr import Batcher, ImageError, InputError, MWRError, OverloadedError, Pred
 from mwr.runtime import batcher as module
 from mwr.runtime.crops import Cropper
 from tests.clips import scene
-from tests.data.test_images import claiming, saved
+from tests.data.images.test_loading import claiming, saved
 from tests.support import assert_same, held_back, portrait, soon, with_distribution
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 from mwr import BackendError, BundleError, ImageError, InputError, MWRError, Prediction, Predictor
 from mwr.bench.speed.breakdown import break_down
-from mwr.data.labels import read_list
+from mwr.data.lists.samples import read_list
 from tests.support import assert_same, prepared, run
 
 

@@ -12,10 +12,10 @@ from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
 from mwr import BackendError, InputError
-from mwr.data.images import load_image
+from mwr.data.images.loading import load_image
 from mwr.files import digest
 from mwr.serve import create_app
-from tests.data.test_images import claiming, saved
+from tests.data.images.test_loading import claiming, saved
 from tests.serve.conftest import running
 from tests.stored.test_formats import ARCHIVES, unpacked
 from tests.support import json_lines, mwr, portrait, with_distribution

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from tests.data.test_images import saved
+from tests.data.images.test_loading import saved
 from tests.runtime.test_batcher import crowd
 from tests.serve.test_app import metrics
 from tests.support import held_back, refusal, soon

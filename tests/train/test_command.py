@@ -10,8 +10,8 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from mwr import Predictor
-from mwr.data.labels import read_list
-from mwr.data.splitting import split
+from mwr.data.lists.samples import read_list
+from mwr.data.lists.splitting import split
 from mwr.train import loop, train
 from mwr.train.loop import TrainingLoop
 from mwr.train.run_folder import read_run

@@ -10,8 +10,8 @@ from PIL import Image
 from torch import nn
 
 from mwr import BundleError, CheckpointError, InputError, Predictor
-from mwr.data.labels import read_list, write_list
-from mwr.data.subsets import stratified_sample
+from mwr.data.lists.samples import read_list, write_list
+from mwr.data.lists.subsets import stratified_sample
 from mwr.export import export
 from mwr.graphs.values import Graph
 from mwr.networks import onnx_encoder

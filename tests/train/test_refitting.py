@@ -10,8 +10,8 @@ from safetensors.torch import load_file, save_file
 
 from mwr import InputError, Predictor, progress
 from mwr.bundle.reader import Bundle
-from mwr.data.degrading import chosen
-from mwr.data.labels import Sample
+from mwr.data.lists.samples import Sample
+from mwr.data.lists.subsets import chosen
 from mwr.machine import usable_cores
 from mwr.method.task import make_task
 from mwr.networks import feature_store
@@ -19,9 +19,9 @@ from mwr.networks.backbones import SHORT_NAMES, backbone_defaults, suitable_size
 from mwr.networks.modules import Encoder, Head, Regressors
 from mwr.networks.pairs import Encoded, select_method, walk_all
 from mwr.train import train
+from mwr.train.head_fitting import Stored, WindowFit
 from mwr.train.run_folder import Run, load_model, read_run, save_weights
 from mwr.train.settings import Settings
-from mwr.train.window_fit import Stored, WindowFit
 from tests.conftest import SMALL
 from tests.support import evaluation, mwr, refusal
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from mwr.bench.accuracy.decisions import Scores
-from mwr.data.text import printable, table
+from mwr.text import printable, table
 
 _QUALITY = {"auc": "AUC", "brier": "Brier score", "calibration_error": "calibration error"}
 _RATES = {"false_accept": "false accepts %", "false_reject": "false rejects %"}

@@ -2,14 +2,14 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mwr.bench.accuracy.comparing import compared
+from mwr.bench.accuracy.decisions import Scores, estimate
 from mwr.bench.accuracy.options import DecisionOptions
 from mwr.bench.accuracy.scores import (
     Case,
@@ -18,6 +18,7 @@ from mwr.bench.accuracy.scores import (
     decision,
     label_spread,
     mae_interval,
+    mean_interval,
     most_likely_scores,
     nearest_ranks,
     ranks_and_labels,
@@ -25,14 +26,15 @@ from mwr.bench.accuracy.scores import (
 )
 from mwr.bundle.manifest import Manifest
 from mwr.bundle.reader import Bundle
-from mwr.data.labels import ListOptions, Sample, read_list
-from mwr.data.strays import check_strays
+from mwr.data.lists.outliers import check_strays
+from mwr.data.lists.samples import ListOptions, Sample, read_list
 from mwr.errors import InputError, NoFaceError, require
 from mwr.files import PathLike
+from mwr.method.arrays import Array
 from mwr.progress import progress
 from mwr.runtime.crops import finds_faces
-from mwr.runtime.extras import Extras, threshold_rank
 from mwr.runtime.predictor import Predictor
+from mwr.runtime.results.chances import Extras, threshold_rank
 
 log = logging.getLogger(__name__)
 _STAGES = {"initial": "initial_rank", "global": "global_rank", "local": "rank"}
@@ -195,3 +197,30 @@ def _parts(cases: Sequence[Case], column: str, manifest: Manifest) -> dict[str, 
         parts.setdefault(key, []).append(case)
     numeric = by_rank or all(key.removeprefix("-").isdecimal() for key in parts)
     return {str(key): parts[key] for key in sorted(parts, key=float if numeric else str)}
+
+
+def compared(
+    cases: Sequence[Case], others: Mapping[Sample, Case], thresholds: Mapping[str, float]
+) -> Scores | None:
+    """On the images that both scored. Each difference is the first's figure less the other's."""
+    ours = [case for case in cases if case.sample in others]
+    theirs = [others[case.sample] for case in ours]
+    if not ours:
+        return None
+    own, other = (np.abs([case.error for case in some]) for some in (ours, theirs))
+    found: Scores = {"count": len(ours), "mae": float(own.mean()), "other_mae": float(other.mean())}
+    found["mae_difference"] = float(np.mean(own - other))
+    found["mae_difference_interval"] = mean_interval(own - other)
+    found |= {"better": int((own < other).sum()), "worse": int((own > other).sum())}
+    found["thresholds"] = {}
+    for text, rank in thresholds.items():
+        first, second = decision(ours, text, rank), decision(theirs, text, rank)
+        found["thresholds"][text] = _paired("auc", first.placements, second.placements) | _paired(
+            "brier", [first.squared_errors], [second.squared_errors]
+        )
+    return found
+
+
+def _paired(name: str, ours: Sequence[Array], theirs: Sequence[Array]) -> Scores:
+    found = {name: estimate(name, *ours)[name], f"other_{name}": estimate(name, *theirs)[name]}
+    return found | estimate(f"{name}_difference", *map(np.subtract, ours, theirs), span=(-1, 1))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mwr.bench.accuracy import decision_plots, plots
+from mwr.bench.accuracy import plots
 from mwr.bench.accuracy.decisions import Decision
 from mwr.bench.accuracy.scores import Case
 from mwr.errors import InputError
@@ -52,9 +52,9 @@ def write_report(
     ]
     if decisions:
         figures += [
-            decision_plots.trade_off(decisions, result["thresholds"]),
-            decision_plots.reliability(result["thresholds"]),
-            decision_plots.handed_over(decisions),
+            plots.trade_off(decisions, result["thresholds"]),
+            plots.reliability(result["thresholds"]),
+            plots.handed_over(decisions),
         ]
     with atomic_folder(folder) as scratch:
         for name, figure in zip(_PICTURES + _OF_DECISIONS * bool(decisions), figures, strict=True):

@@ -8,11 +8,11 @@ import numpy as np
 
 from mwr.bench.accuracy.decisions import Decision
 from mwr.bundle.manifest import Manifest
-from mwr.data.labels import Sample
+from mwr.data.lists.samples import Sample
 from mwr.errors import InputError
 from mwr.method.arrays import Array
 from mwr.method.units import Rank
-from mwr.runtime.prediction import Prediction
+from mwr.runtime.results.prediction import Prediction
 
 _RESAMPLES = 1000
 

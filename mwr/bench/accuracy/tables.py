@@ -3,7 +3,7 @@
 from typing import Any
 
 from mwr.bench.accuracy.decision_tables import comparison_tables, decision_tables
-from mwr.data.text import printable, table
+from mwr.text import printable, table
 
 _NAMES = {
     "mae": "MAE",

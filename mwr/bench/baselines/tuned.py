@@ -8,12 +8,12 @@ import torch._inductor.config
 from torch import Tensor
 
 from mwr.bench.baselines.restored import Restored
-from mwr.data.images import Pixels
+from mwr.data.images.loading import Pixels
 from mwr.errors import BackendError, first_line
 from mwr.method.arrays import Array
 from mwr.method.batch_walk import Stages
 from mwr.runtime.backends.interface import Rows
-from mwr.runtime.reporter import walk_batch
+from mwr.runtime.results.reporter import walk_batch
 
 
 class _Graphed:

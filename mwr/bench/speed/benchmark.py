@@ -17,8 +17,8 @@ from mwr.bench.speed.measuring import LEAST_IMAGES, Baseline, Row, measure
 from mwr.bench.speed.processes import process_costs
 from mwr.bench.speed.timing import UNSTEADY, check_seconds
 from mwr.bench.speed.workload import MOST_IMAGES, make_workload
-from mwr.data.images import Pixels
-from mwr.data.video import is_live, is_stream
+from mwr.data.images.loading import Pixels
+from mwr.data.video.reading import is_live, is_stream
 from mwr.errors import BackendError, InputError, require
 from mwr.files import PathLike
 from mwr.runtime.agreement import compare

@@ -11,9 +11,9 @@ from typing import Any, TypeVar, cast
 from mwr.method.arrays import Array
 from mwr.method.distribution import Distribution
 from mwr.runtime.backends.interface import LoadedBatch, Rows
-from mwr.runtime.extras import Chances, Extras
-from mwr.runtime.prediction import PredictionColumns
 from mwr.runtime.predictor import Predictor
+from mwr.runtime.results.chances import Chances, Extras
+from mwr.runtime.results.prediction import PredictionColumns
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from typing import Any
 from mwr.bench.baselines.opencv import OpenCvBaseline
 from mwr.bench.speed.breakdown import Breakdown
 from mwr.bench.speed.timing import LEAST_ROUNDS, one_by_one, race
-from mwr.data.pictures import Photo, Picture
-from mwr.data.video import read_frames
+from mwr.data.images.pictures import Photo, Picture
+from mwr.data.video.reading import read_frames
 from mwr.faces.following import Follower
 from mwr.faces.looks import Detection
 from mwr.runtime.crops import Crop

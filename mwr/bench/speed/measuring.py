@@ -10,7 +10,7 @@ from typing import Any
 from mwr.bench.speed.breakdown import Breakdown, break_down
 from mwr.bench.speed.timing import LEAST_ROUNDS, Contender, one_by_one, race
 from mwr.bench.speed.workload import Workload
-from mwr.data.images import Pixels
+from mwr.data.images.loading import Pixels
 from mwr.runtime.backends.interface import Part
 from mwr.runtime.predictor import Predictor
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mwr.data.text import table_of
+from mwr.text import table_of
 
 
 def benchmark_text(result: dict[str, Any]) -> str:

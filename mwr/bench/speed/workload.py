@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mwr.data.images import Pixels, load_image
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.loading import Pixels, load_image
+from mwr.data.images.preprocessing import Preprocessing
 from mwr.errors import ImageError
-from mwr.runtime.probe import synthetic_images
+from mwr.runtime.backends.probe import synthetic_images
 
 MOST_IMAGES, _MADE_UP = 256, 64
 

@@ -10,15 +10,15 @@ import numpy as np
 
 from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle
-from mwr.data.images import Pixels
+from mwr.data.images.loading import Pixels
 from mwr.errors import ImageError
 from mwr.faces.looks import Detector
 from mwr.machine import processor_name, usable_cores
 from mwr.method.arrays import Array
 from mwr.runtime.backends.interface import Batch, Part, Rows, Setup
 from mwr.runtime.backends.options import RuntimeOptions
+from mwr.runtime.backends.probe import FEATURES, NEIGHBOURS, Outputs, Probe, joined
 from mwr.runtime.device_frames import DeviceArray, DeviceFrame
-from mwr.runtime.probe import FEATURES, NEIGHBOURS, Outputs, Probe, joined
 
 _PROBE_ROWS = 3
 

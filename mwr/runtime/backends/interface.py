@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from mwr.bundle.manifest import Variant
-from mwr.data.images import Pixels
+from mwr.data.images.loading import Pixels
 from mwr.errors import BackendError
 from mwr.faces.looks import Detector
 from mwr.method.arrays import Array, Arrays

@@ -30,7 +30,7 @@ class RuntimeOptions(BatchOption, DeviceOption):
         None, "For decoding, and for the model on a CPU. Default: one for each core.", least=1
     )
     cache_dir: PathLike | None = option(
-        None, "Where TensorRT's engines are kept. Default: the user's cache folder.", "DIR"
+        None, "For engines and downloaded models. Default: the user's cache folder.", "DIR"
     )
     cuda_layer: str = option("auto", "How TensorRT reaches CUDA.", choices=("auto", *CUDA_LAYERS))
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 from mwr import Prediction, Predictor
 from mwr.bench import evaluate
-from mwr.bench.accuracy.comparing import compared
+from mwr.bench.accuracy.evaluation import compared
 from mwr.bench.accuracy.scores import Case
-from mwr.data.labels import Sample
+from mwr.data.lists.samples import Sample
 from tests.scales import LITRES, on_scale
 from tests.support import evaluation, mwr, refusal
 

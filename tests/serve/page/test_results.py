@@ -17,7 +17,7 @@ from mwr.method.units import Units
 from mwr.method.walk import walk
 from mwr.method.windows import Scale
 from tests.clips import scene
-from tests.data.test_images import saved
+from tests.data.images.test_loading import saved
 from tests.serve.page.conftest import CLASSES, PHONE, choose, edited, says, visit
 from tests.support import portrait
 

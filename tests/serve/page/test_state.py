@@ -5,7 +5,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from mwr.serve import create_app
-from tests.data.test_images import claiming, saved
+from tests.data.images.test_loading import claiming, saved
 from tests.runtime.test_batcher import crowd
 from tests.serve.conftest import running
 from tests.serve.page.conftest import button, choose, says, visit

@@ -28,7 +28,7 @@ from mwr.runtime.backends.cuda.runner import (
     new_scratch,
 )
 from mwr.runtime.backends.interface import Part, Rows
-from mwr.runtime.probe import FEATURES, NEIGHBOURS, Outputs, joined
+from mwr.runtime.backends.probe import FEATURES, NEIGHBOURS, Outputs, joined
 
 _NO_ROWS = np.empty(0, np.int32)
 

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from typing import Protocol
 
-from mwr.data.images import Pixels
+from mwr.data.images.loading import Pixels
 from mwr.errors import BackendError
 from mwr.method.arrays import Array
 

@@ -11,8 +11,8 @@ from typing import cast
 
 import numpy as np
 
-from mwr.data.images import Pixels
-from mwr.data.pictures import Size
+from mwr.data.images.loading import Pixels
+from mwr.data.images.pictures import Size
 from mwr.runtime.backends.cuda.layer import Cuda
 from mwr.runtime.backends.cuda.runner import Buffer
 from mwr.runtime.backends.interface import Batch

@@ -12,7 +12,7 @@ from mwr.runtime.backends.cuda.plan import engine_sizes
 from mwr.runtime.backends.cuda.runner import Runner
 from mwr.runtime.backends.interface import Setup
 from mwr.runtime.backends.options import RuntimeOptions
-from mwr.runtime.probe import ProbeError
+from mwr.runtime.backends.probe import ProbeError
 
 log = logging.getLogger(__name__)
 

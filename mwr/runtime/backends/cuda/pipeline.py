@@ -17,7 +17,7 @@ import numpy as np
 
 from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle
-from mwr.data.images import Pixels
+from mwr.data.images.loading import Pixels
 from mwr.errors import BackendError
 from mwr.faces.looks import Detector
 from mwr.method.arrays import Array
@@ -30,8 +30,8 @@ from mwr.runtime.backends.cuda.probing import probe_stream
 from mwr.runtime.backends.cuda.runner import Runner
 from mwr.runtime.backends.interface import Batch, Part, Rows, Setup
 from mwr.runtime.backends.options import RuntimeOptions
+from mwr.runtime.backends.probe import FEATURES, NEIGHBOURS, Outputs, Probe, joined
 from mwr.runtime.device_frames import DeviceArray, DeviceFrame
-from mwr.runtime.probe import FEATURES, NEIGHBOURS, Outputs, Probe, joined
 
 log = logging.getLogger(__name__)
 

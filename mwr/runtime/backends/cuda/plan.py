@@ -13,7 +13,7 @@ from mwr.bundle.reader import Bundle
 from mwr.files import checksum
 
 GATHER = Path(__file__).with_name("gather.onnx")
-"""Copies the rows `rows` of `frames` to `gathered`. `mwr.export.gather_graph` writes it."""
+"""Copies the rows `rows` of `frames` to `gathered`. `gather_graph.py` writes it."""
 
 _STEPS = (1, 4, 16, 64, 256)
 # A launch costs about as much as this many more images in a large batch.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mwr.data.images import Pixels
+from mwr.data.images.loading import Pixels
 from mwr.method.arrays import Array
 from mwr.runtime.backends.cuda.encoder_stream import EncoderStream, Pass
 from mwr.runtime.backends.cuda.loader import Slot
-from mwr.runtime.probe import Outputs, Probe, joined
+from mwr.runtime.backends.probe import Outputs, Probe, joined
 
 
 def probe_stream(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mwr.data.images import Pixels
+from mwr.data.images.loading import Pixels
 from mwr.errors import BackendError, first_line, require
 from mwr.method.arrays import Array
 from mwr.runtime.backends.interface import NoGpuError

@@ -7,8 +7,7 @@ import numpy as np
 
 from mwr.bundle.manifest import Variant
 from mwr.bundle.reader import Bundle, head_constants
-from mwr.data.memory import release_freed_memory
-from mwr.machine import processor_name
+from mwr.machine import processor_name, release_freed_memory
 from mwr.method.arrays import Array, Arrays
 from mwr.onnx_runtime import cpu_session, import_onnxruntime
 from mwr.runtime.backends.host import HostBackend, Images

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mwr import BackendError, Batcher, Predictor
-from mwr.data.pictures import Photo
+from mwr.data.images.pictures import Photo
 from mwr.faces.detection import _whole_views
 from mwr.faces.looks import Look
 from mwr.faces.yunet import YuNet

@@ -2,9 +2,9 @@
 
 import pytest
 
-from mwr.export.gather_graph import gather_graph
 from mwr.runtime.backends.cuda.faces.graphs import GRAPHS
 from mwr.runtime.backends.cuda.faces.plan import LOOK
+from mwr.runtime.backends.cuda.gather_graph import gather_graph
 from mwr.runtime.backends.cuda.plan import GATHER, Graph
 from mwr.runtime.backends.tensorrt.builder import build_engine, build_settings
 from mwr.runtime.backends.tensorrt.library import Library

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mwr.data.pictures import Photo, Picture, Size
-from mwr.data.preprocessing import Preprocessing
+from mwr.data.images.pictures import Photo, Picture, Size
+from mwr.data.images.preprocessing import Preprocessing
 from mwr.faces.alignment import cut_out
 from mwr.faces.drawn import LANDMARKS, drawn_face
 from mwr.faces.looks import Cut, Look, View
@@ -16,7 +16,7 @@ from mwr.runtime.backends.cuda.faces.plan import STORE_LENGTH, FacePlan
 from mwr.runtime.backends.cuda.layer import Cuda
 from mwr.runtime.backends.cuda.loader import Loader
 from mwr.runtime.backends.cuda.runner import Runner, new_buffer
-from mwr.runtime.probe import ProbeError
+from mwr.runtime.backends.probe import ProbeError
 
 _SIDE = 200
 # How far a landmark may lie from where it was drawn, in pixels, and a crop from the CPU's, in grey

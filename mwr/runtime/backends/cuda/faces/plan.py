@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mwr.data.pictures import Size
+from mwr.data.images.pictures import Size
 from mwr.faces.detection import CLOSE_SIDE
 from mwr.faces.options import YUNET
 from mwr.faces.yunet import reading_detector

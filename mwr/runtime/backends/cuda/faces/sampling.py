@@ -13,7 +13,7 @@ For each channel and each axis of the result, `axes` has these, in pixels of the
 import math
 from typing import Any
 
-from mwr.data.pictures import Size
+from mwr.data.images.pictures import Size
 from mwr.faces.alignment import BORDER, LEFT_TO_BLUR, reach, reduction, similarity
 from mwr.faces.looks import Cut, Look, View
 from mwr.runtime.backends.cuda.faces.store import Held

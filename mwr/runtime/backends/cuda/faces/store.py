@@ -8,8 +8,8 @@ from itertools import accumulate
 
 from PIL import Image
 
-from mwr.data.images import Pixels
-from mwr.data.pictures import Layout, Photo, Picture, Region, Size
+from mwr.data.images.loading import Pixels
+from mwr.data.images.pictures import Layout, Photo, Picture, Region, Size
 
 
 class Held:

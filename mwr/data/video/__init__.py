@@ -1,0 +1,1 @@
+"""Video: the frames of files and cameras, as a player shows them."""

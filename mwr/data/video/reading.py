@@ -1,0 +1,113 @@
+"""The frames of a video file, a live source, an animation or a TIFF of several pages."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import count, islice
+
+from PIL import Image
+
+from mwr.data.images.decoding import boxed_format
+from mwr.data.images.folders import SUFFIXES
+from mwr.data.images.loading import has_frames, load_frames
+from mwr.data.images.pictures import Photo, Picture
+from mwr.data.video.containers import holds_video, read_with_av
+from mwr.errors import ImageError, InputError, brief
+
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".divx"),
+    *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".m2t", ".wmv", ".asf", ".flv", ".ogv"),
+    ".mxf",
+)
+_CAMERA = re.compile(r"camera:(\d{1,4})")
+
+
+@dataclass(frozen=True)
+class Frame:
+    number: int
+    time: float
+    """In seconds from the first frame."""
+    picture: Picture
+    page: bool = False
+    """A page is a photo of its own. Its time is its number."""
+
+
+def is_address(name: str) -> bool:
+    return name.lower().startswith(("rtsp://", "rtsps://"))
+
+
+def is_live(name: str) -> bool:
+    return is_address(name) or bool(_CAMERA.fullmatch(name))
+
+
+def shown_name(name: str) -> str:
+    """An input's name for rows and messages: with no password, and with no whole image in it."""
+    if is_address(name):
+        return re.sub(r"(?<=://)[^/]*@", "", name)
+    return name if len(name) <= 200 or os.path.lexists(name) else brief(name)
+
+
+def check_every(every: int) -> None:
+    if not isinstance(every, int) or every < 1:
+        raise InputError(f"every is a whole number of frames from 1, not {every}")
+
+
+def is_stream(name: str) -> bool:
+    """By its name, or by its content where the suffix is neither a video's nor an image's."""
+    suffix = os.path.splitext(name)[1].lower()
+    if is_live(name) or suffix in VIDEO_SUFFIXES:
+        return True
+    if not os.path.isfile(name) or not os.access(name, os.R_OK):
+        return False
+    if suffix in SUFFIXES:
+        return suffix not in (".jpg", ".jpeg") and has_frames(name)
+    if has_frames(name):
+        return True
+    with open(name, "rb") as file:
+        if boxed_format(file.read(64)) or not find_spec("av"):
+            return False
+    return holds_video(name)
+
+
+def read_frames(name: str, every: int = 1, bits: int | None = None) -> Iterator[Frame]:
+    """A video that is cut short gives the frames that it has, and then an `ImageError`."""
+    if not is_live(name) and not os.path.isfile(name):
+        raise ImageError("No such file or directory")
+    if not is_live(name) and has_frames(name):
+        yield from islice(_from_image(name, bits), 0, None, every)
+        return
+    if camera := _CAMERA.fullmatch(name):
+        frames = _from_camera(int(camera[1]), every)
+    else:
+        frames = read_with_av(name, every, is_address(name))
+    start = None
+    for number, seconds, picture in frames:
+        start = seconds if start is None else start
+        yield Frame(number, round(seconds - start, 6), picture)
+
+
+def _from_image(name: str, bits: int | None) -> Iterator[Frame]:
+    start = 0.0
+    for number, (image, seconds) in enumerate(load_frames(name, bits)):
+        yield Frame(number, round(start, 6), Photo(image), page=seconds is None)
+        start += seconds or 1
+
+
+def _from_camera(index: int, every: int) -> Iterator[tuple[int, float, Picture]]:
+    import cv2
+
+    capture = cv2.VideoCapture(index)
+    try:
+        for number in count():
+            if (pixels := capture.read()[1]) is None:
+                break
+            if number % every == 0:
+                rgb = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+                yield number, time.monotonic(), Photo(Image.fromarray(rgb))
+        if not number:
+            raise ImageError("no such camera, or it is in use")
+    finally:
+        capture.release()

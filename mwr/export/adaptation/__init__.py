@@ -1,0 +1,1 @@
+"""`mwr adapt`: a correction from a user's labelled images."""

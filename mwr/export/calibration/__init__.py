@@ -1,0 +1,1 @@
+"""Fitting a bundle's probabilities and intervals on labelled images."""

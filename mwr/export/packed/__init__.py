@@ -1,1 +1,0 @@
-"""What `pack` writes: the runtime's whole way, again in standard ONNX operators."""

@@ -1,0 +1,1 @@
+"""`mwr pack`: the runtime's whole way, again in standard ONNX operators."""

@@ -1,0 +1,171 @@
+"""Whether a packed file gives what the `Predictor` gives.
+
+A grey level can move a rank. So a file that takes photos is judged in two parts: the pixels that it
+gives its encoder, and its results beside the `Predictor`'s for those same pixels.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from mwr.batch.sources import image_paths, prepared_images
+from mwr.bundle.reader import Bundle
+from mwr.bundle.subject import FACES
+from mwr.data.images.loading import Pixels
+from mwr.errors import BundleError, ImageError
+from mwr.export.packing.forms import PIXELS
+from mwr.faces.detection import Face, FaceFinder
+from mwr.faces.drawn import drawn_face
+from mwr.files import PathLike
+from mwr.method.arrays import Array, Arrays
+from mwr.progress import progress
+from mwr.runtime.backends.interface import Backend
+from mwr.runtime.backends.probe import synthetic_images
+from mwr.runtime.crops import Crop, Cropper
+from mwr.runtime.results.reporter import Reporter
+
+_SYNTHETIC, _MOST_CHECKED, _BATCH = 8, 1000, 4
+# How far each may differ: shares, a value in steps between ranks, and the mean of the grey levels.
+_SHARES, _STEPS, _GREY_LEVELS = 0.02, 0.1, 1.0
+# Noise of one grey level in a photo moves the landmarks, and changed a crop by up to 1.6.
+_GREY_LEVELS_OF_A_FACE = 2.5
+
+
+@dataclass(frozen=True)
+class Counts:
+    images: int
+    """Or faces."""
+    found: int
+    same_ranks: int
+
+
+class Checker:
+    """Each check raises a `BundleError` if the file fails it."""
+
+    def __init__(self, bundle: Bundle, backend: Backend, session: Any) -> None:
+        self._manifest, self._backend, self._session = bundle.manifest, backend, session
+        self._reporter = Reporter(bundle.manifest, backend.arrays, bundle.distribution())
+        self._differences: list[str | None] = []
+
+    def crops(self, inputs: Sequence[PathLike]) -> Counts:
+        images = prepared_images(inputs, self._manifest, _SYNTHETIC * (not inputs), _MOST_CHECKED)[
+            0
+        ]
+        # A transformer's INT8 takes its ranges from the batch.
+        same, step = 0, 1 if self._backend.variant.precision == "int8" else _BATCH
+        for start in progress(range(0, len(images), step), "checking the file"):
+            found = self._run(images=(batch := images[start : start + step]))
+            same += sum(self._compare(found, batch) == found["rank"])
+        self._judge()
+        return Counts(len(images), len(images), int(same))
+
+    def photos(self, inputs: Sequence[PathLike], faces: bool) -> Counts:
+        """The faces of a user's photos are only counted, since the file searches less."""
+        preprocessing, keep_crops = self._manifest.preprocessing, self._manifest.subject == FACES
+        cropper = Cropper(preprocessing, cache(FaceFinder), faces, keep_crops=keep_crops)
+        counts = self._photos(made_up_photos(faces), cropper, True)
+        if paths := image_paths(inputs, _MOST_CHECKED):
+            photos = (_decoded(cropper, path) for path in progress(paths, "checking the file"))
+            counts = self._photos(photos, cropper, not faces)
+        self._judge()
+        return counts
+
+    def _photos(self, photos: Iterable[Pixels], cropper: Cropper, strict: bool) -> Counts:
+        total, same = 0, []
+        for photo in photos:
+            found, crops = self._run(photo=photo), cropper(photo)
+            assert isinstance(crops, list)
+            if len(found[PIXELS]):
+                self._compare(found, found[PIXELS])
+            rows = [_row_of(crop, found) for crop in crops]
+            if strict and not (rows == [*range(len(found[PIXELS]))] and _alike(crops, found)):
+                raise BundleError(
+                    "nothing was written: the file cuts other crops than the Predictor"
+                )
+            total += len(crops)
+            for crop, row in zip(crops, rows, strict=True):
+                if row is not None:
+                    same.append(
+                        found["rank"][row] == self._expected([crop.pixels], found)["rank"][0]
+                    )
+        return Counts(total, len(same), int(sum(same)))
+
+    def _run(self, **inputs: Array) -> Arrays:
+        names = [each.name for each in self._session.get_outputs()]
+        return dict(zip(names, self._session.run(names, inputs), strict=True))
+
+    def _expected(self, pixels: Any, like: Arrays, faces: Sequence[Face] = ()) -> Arrays:
+        with self._backend.load(pixels) as loaded:
+            reported = self._reporter.report(loaded, faces=faces)
+        columns = reported.as_dict() | {"probabilities": reported.distributions}
+        return {name: columns[name].astype(like[name].dtype) for name in like if name in columns}
+
+    def _compare(self, found: Arrays, pixels: Pixels) -> Array:
+        """Note the first output that differs in each row, and return the `Predictor`'s ranks."""
+        about = zip(found.get("box", ()), found.get("score", ()), pixels, strict=False)
+        faces = [Face(*each) for each in about]
+        expected, manifest = self._expected(pixels, found, faces), self._manifest
+        wrong: dict[str, Any] = {}
+        for name, theirs in expected.items():
+            ours, limit = found[name], _SHARES if name in ("familiarity", "probabilities") else 0
+            if name == "value":
+                ours, theirs = map(manifest.units.place, (ours, theirs))
+                limit = _STEPS * manifest.method.rank_step
+            close = np.abs(np.subtract(ours, theirs, dtype=float)) <= limit
+            wrong[name] = ~close.reshape(len(pixels), -1).all(axis=1)
+        for row in range(len(pixels)):
+            self._differences.append(next((name for name in wrong if wrong[name][row]), None))
+        return expected["rank"]
+
+    def _judge(self) -> None:
+        wrong, count = list(filter(None, self._differences)), len(self._differences)
+        # One estimate may lie on a rounding edge, where another order of sums moves its walk.
+        if len(wrong) > max(1, count // 100) or len(wrong) == count:
+            raise BundleError(
+                f"nothing was written: {len(wrong)} of {count} results differ from the "
+                f"Predictor's, in {' and '.join(sorted(set(wrong)))}"
+            )
+
+
+def _decoded(cropper: Cropper, path: str) -> Pixels:
+    try:
+        return np.asarray(cropper.decode(path))
+    except ImageError as error:
+        raise ImageError(f"{path}: {error}") from error
+
+
+def _row_of(crop: Crop, found: Arrays) -> int | None:
+    return same_face(crop.face.box, found["box"]) if crop.face else 0
+
+
+def same_face(box: Sequence[int], boxes: Array) -> int | None:
+    """The row of that box: each of its numbers is within a quarter of its length."""
+    offsets = np.abs(boxes - box).max(axis=1) / max(box[2:])
+    return int(offsets.argmin()) if (offsets <= 0.25).any() else None
+
+
+def _alike(crops: list[Crop], found: Arrays) -> bool:
+    pairs = zip(crops, found[PIXELS].astype(int), strict=True)
+    limit = _GREY_LEVELS_OF_A_FACE if "box" in found else _GREY_LEVELS
+    return all(np.abs(ours - crop.pixels).mean() <= limit for crop, ours in pairs)
+
+
+def made_up_photos(faces: bool) -> list[Pixels]:
+    """Patterns of several sizes. With `faces`, two have a drawn face, and one has two."""
+    sizes = (640, 480), (301, 403), (900, 500), (97, 64), (1, 1)
+    patterns = map(Image.fromarray, synthetic_images(len(sizes), 64))
+    photos = [each.resize(size) for each, size in zip(patterns, sizes, strict=True)]
+    places = (
+        (0, 200, (300, 90), 0),
+        (1, 300, (0, 50), 6),
+        (2, 420, (20, 30), -8),
+        (2, 110, (700, 99), 0),
+    )
+    for photo, side, corner, degrees in places * faces:
+        face = drawn_face(side).rotate(degrees, Image.Resampling.BILINEAR)
+        photos[photo].paste(face, corner, face)
+    return list(map(np.asarray, photos))

@@ -1,0 +1,92 @@
+"""The three forms of the file: for crops, for a picture of any size, and for a photo's faces."""
+
+import json
+
+import numpy as np
+import onnx
+from msgspec import to_builtins
+
+from mwr.bundle.manifest import Manifest
+from mwr.bundle.subject import FACES
+from mwr.export.packing.alignment import face_pixels
+from mwr.export.packing.detection import boxes, found_faces
+from mwr.export.packing.resizing import prepared, size_of
+from mwr.export.packing.results import results
+from mwr.export.packing.walk import Source
+from mwr.graphs.control import for_each
+from mwr.graphs.models import BATCH
+from mwr.graphs.values import Graph, Value
+
+PIXELS = "pixels"
+"""The last output of a form that takes a photo: the encoder's input. Only the check wants it."""
+_PHOTO = ("height", "width", 3)
+_CUBIC_FROM_OPSET = 20
+
+
+def for_crops(source: Source) -> onnx.ModelProto:
+    images = Graph().input("images", np.uint8, [BATCH, *_row_shapes(source.manifest)[PIXELS]])
+    return _model(source, results(images, source), BATCH)
+
+
+def for_pictures(source: Source) -> onnx.ModelProto:
+    photo = Graph().input("photo", np.uint8, _PHOTO)
+    images = _as_batch(prepared(photo, source.manifest.preprocessing), source.manifest)
+    found = results(images, source) | {PIXELS: images}
+    return _model(source, found, 1)
+
+
+def for_faces(source: Source) -> onnx.ModelProto:
+    """The faces go through the encoder one by one, so that a crowd needs no more memory."""
+    photo, manifest = Graph().input("photo", np.uint8, _PHOTO), source.manifest
+    faces, shapes = found_faces(photo), _row_shapes(manifest)
+
+    def rank(face: Value) -> dict[str, Value]:
+        points, keep_crops = face[4:14].reshape(5, 2), manifest.subject == FACES
+        images = _as_batch(face_pixels(photo, points, manifest.preprocessing, keep_crops), manifest)
+        found = results(images, source, face[14]) | {PIXELS: images}
+        return {name: each.reshape(*shapes.get(name, [])) for name, each in found.items()}
+
+    found = {"box": boxes(faces, size_of(photo)).astype(np.int32), "score": faces[:, 14]}
+    model = _model(source, found | for_each(faces, rank), "faces")
+    if photo.graph.opset >= _CUBIC_FROM_OPSET:
+        _rename_bicubic(model.graph)
+    return model
+
+
+def _rename_bicubic(graph: onnx.GraphProto) -> None:
+    for node in graph.node:
+        for each in node.attribute:
+            if node.op_type == "GridSample" and each.s == b"bicubic":
+                each.s = b"cubic"
+            _rename_bicubic(each.g)
+
+
+def _as_batch(pixels: Value, manifest: Manifest) -> Value:
+    return pixels.reshape(1, *_row_shapes(manifest)[PIXELS])
+
+
+def _row_shapes(manifest: Manifest) -> dict[str, list[int]]:
+    """Of the outputs that have more than one number in a row."""
+    side, ranks = manifest.preprocessing.size, len(manifest.scale_ranks)
+    return {"box": [4], "interval": [2], "probabilities": [ranks], PIXELS: [side, side, 3]}
+
+
+def _model(source: Source, found: dict[str, Value], rows: int | str) -> onnx.ModelProto:
+    manifest, shapes = source.manifest, _row_shapes(source.manifest)
+    outputs = {name: (each, (rows, *shapes.get(name, []))) for name, each in found.items()}
+    model = found["rank"].graph.model("moving window regression", **outputs)
+    metadata = {
+        "preprocessing": manifest.preprocessing,
+        "ranks": manifest.method.ranks,
+        "rank_step": manifest.method.rank_step,
+        "classes": manifest.classes,
+        "intervals": manifest.intervals,
+        "units": manifest.units.values,
+        "precision": source.variant.precision,
+        "label": manifest.label,
+        "unit": manifest.unit,
+        "coverage": manifest.coverage,
+        "probabilities_of": manifest.scale_ranks if manifest.distribution else None,
+    }
+    onnx.helper.set_model_props(model, {k: json.dumps(v) for k, v in to_builtins(metadata).items()})
+    return model

@@ -1,0 +1,1 @@
+"""Lower precisions of a bundle: making, checking and scoring them."""

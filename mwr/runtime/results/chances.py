@@ -1,0 +1,124 @@
+"""What a call can ask for besides the rank: the chances that follow from the distribution."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from mwr.bundle.manifest import Manifest
+from mwr.errors import InputError, brief
+from mwr.method.units import Rank
+from mwr.options import Options, option
+from mwr.runtime.results.prediction import Prediction, PredictionColumns
+
+MAX_THRESHOLDS = 200
+
+Thresholds = Rank | str | Sequence[Rank | str] | None
+"""One or several ranks, in the user's unit or as the names of classes."""
+
+
+def as_texts(thresholds: Any) -> tuple[str, ...]:
+    if isinstance(thresholds, str) or not hasattr(thresholds, "__iter__"):
+        return () if thresholds is None else (str(thresholds),)
+    return tuple(map(str, thresholds))
+
+
+@dataclass(frozen=True)
+class Extras(Options):
+    """What one call asks for besides the rank. The bundle must have a distribution."""
+
+    at_least: tuple[str, ...] = option(
+        (), "Add the chance that the rank is this or more. It can be repeated.", "RANK", each=str
+    )
+    probabilities: bool = option(False, "Add each rank's probability, and the most likely rank.")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "at_least", tuple(dict.fromkeys(as_texts(self.at_least))))
+        super().__post_init__()
+        if len(self.at_least) > MAX_THRESHOLDS:
+            raise InputError(f"give {MAX_THRESHOLDS} thresholds at most, not {len(self.at_least)}")
+
+    def __bool__(self) -> bool:
+        return bool(self.at_least or self.probabilities)
+
+    def check(self, manifest: Manifest) -> None:
+        """Raise `InputError` if that bundle cannot give these."""
+        if self and not manifest.distribution:
+            raise InputError(
+                "this bundle has no distribution over its ranks, so it gives no probabilities: "
+                "mwr adapt BUNDLE LIST --out NEW makes one from labelled images"
+            )
+        for text in self.at_least:
+            threshold_rank(text, manifest)
+
+
+NO_EXTRAS = Extras()
+extras_of = lru_cache(maxsize=32)(Extras)
+"""Checking options costs more than the chances do, and an app asks for the same ones each time."""
+
+
+def threshold_rank(text: str, manifest: Manifest) -> float:
+    """The rank that a threshold stands for, in the user's unit."""
+    names, (lowest, highest) = [name.casefold() for name in manifest.classes], manifest.span
+    try:
+        rank = names.index(text.casefold()) if text.casefold() in names else float(text)
+    except ValueError:
+        rank = math.nan
+    if math.isnan(rank):
+        wanted = f"one of the classes {', '.join(manifest.classes)}" if names else "a number"
+        advice = ". Give each threshold by itself, and decimals with a point" * ("," in text)
+        raise InputError(f"the threshold '{brief(text)}' is not {wanted}{advice}")
+    # A model that has seen only adults would call every child one, with a chance of 1.
+    if not lowest <= rank <= highest:
+        raise InputError(
+            f"the threshold {brief(text)} lies outside the ranks that this model knows, "
+            f"{lowest} to {highest}"
+        )
+    return rank
+
+
+class Chances:
+    """Turns a bundle's distributions, a row for each image, into the fields that were asked for."""
+
+    def __init__(self, manifest: Manifest, extras: Extras) -> None:
+        extras.check(manifest)
+        self._extras, self._ranks = extras, np.array(manifest.scale_ranks)
+        thresholds = [threshold_rank(text, manifest) for text in extras.at_least]
+        self._reached = (self._ranks[:, None] >= thresholds).astype(float)
+        self._named = np.dtype([(text, float) for text in extras.at_least])
+
+    def added_to(self, found: PredictionColumns) -> PredictionColumns:
+        columns, distributions = found.as_dict(), found.distributions
+        if self._extras.at_least:
+            chances = np.minimum(distributions.dot(self._reached), 1)
+            columns["at_least"] = chances.view(self._named)[:, 0]
+        if self._extras.probabilities:
+            columns["probabilities"] = distributions
+            columns["most_likely"] = self._ranks.take(distributions.argmax(axis=1))
+        return PredictionColumns(columns)
+
+
+class TrackChances:
+    """The mean of a track's distributions. Its frames share their errors, so more of them do not
+    make it narrower.
+    """
+
+    def __init__(self, ranks: Sequence[Rank]) -> None:
+        self._ranks, self._frames = ranks, 0
+        self._at_least: dict[str, float] = {}
+        self._probabilities = np.zeros(len(ranks))
+
+    def add(self, found: Prediction) -> None:
+        """Take the next frame's result, and give it the track's fields."""
+        self._frames += 1
+        if found.at_least:
+            for name, chance in found.at_least.items():
+                self._at_least[name] = self._at_least.get(name, 0) + chance
+            found.track_at_least = {n: total / self._frames for n, total in self._at_least.items()}
+        if found.probabilities:
+            self._probabilities += found.probabilities
+            found.track_probabilities = (self._probabilities / self._frames).tolist()
+            found.track_most_likely = self._ranks[int(self._probabilities.argmax())]

@@ -1,0 +1,1 @@
+"""Threads and queues: prefetching, taking turns, and the guard on calls."""

@@ -1,0 +1,1 @@
+"""What training is shown: sampling, augmentation, and the choice of the subject."""
