@@ -7,11 +7,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from loky import cpu_count
 from PIL import Image
 
 _limits: list[int] = []
+_kept_after_fork: WeakValueDictionary[int, object] = WeakValueDictionary()
 
 
 @contextmanager
@@ -49,3 +51,19 @@ def use_small_image_blocks() -> None:
     """
     if "PILLOW_BLOCK_SIZE" not in os.environ:
         Image.core.set_block_size(2**20)  # type: ignore[attr-defined]
+
+
+def keep_after_fork(thing: object) -> None:
+    """A forked child never frees it, not even at its exit. That is for what owns threads or a GPU:
+    the child has neither, and would wait for them for ever.
+    """
+    _kept_after_fork[id(thing)] = thing
+
+
+def _keep_for_ever() -> None:
+    for thing in _kept_after_fork.values():
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_keep_for_ever)

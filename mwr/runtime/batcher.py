@@ -153,6 +153,8 @@ class Batcher:
 
     def close(self) -> None:
         """Finish the images that were handed in. The model stays open."""
+        if self.model.calls.inherited:
+            return
         with self._lock:
             self._closed = True
             self._wake_to_end()

@@ -19,7 +19,7 @@ from mwr.data.video.reading import check_every, shown_name
 from mwr.errors import ImageError, InputError, MWRError
 from mwr.faces.detection import FaceFinder
 from mwr.files import PathLike
-from mwr.machine import usable_cores
+from mwr.machine import keep_after_fork, usable_cores
 from mwr.method.arrays import Array
 from mwr.method.units import Rank
 from mwr.runtime.backends.choice import choose_backend
@@ -57,6 +57,7 @@ class Predictor:
         preprocessing = self.bundle.manifest.preprocessing.with_bits(self.options.bits)
         self.manifest = structs.replace(self.bundle.manifest, preprocessing=preprocessing)
         self.backend = choose_backend(self.bundle, self.options)
+        keep_after_fork(self.backend)
         self.setup = self.backend.setup
         self.threads = self.options.threads or min(16, usable_cores())
         self.ranker = Ranker(self.manifest, self.backend, self.bundle.distribution())

@@ -15,8 +15,13 @@ class CallGuard:
         self._idle = threading.Condition(self._lock)
         self._calls, self._closed, self._process = 0, False, os.getpid()
 
+    @property
+    def inherited(self) -> bool:
+        """Whether this is a forked child, which lacks the threads, and may find locks held."""
+        return os.getpid() != self._process
+
     def check_open(self) -> None:
-        if os.getpid() != self._process:
+        if self.inherited:
             raise MWRError("this Predictor was made before a fork: make one in each process")
         if self._closed:
             raise MWRError("this Predictor is closed")
@@ -35,7 +40,7 @@ class CallGuard:
 
     def close(self, *releases: Callable[[], None]) -> None:
         """Wait for the calls in progress, then run `releases`. Only the first close does so."""
-        if os.getpid() != self._process:
+        if self.inherited:
             return
         with self._idle:
             if not self._closed:
