@@ -12,7 +12,7 @@ from mwr.files import PathLike
 from mwr.networks.options import ThreadsOption
 from mwr.options import DeviceOption, option
 
-AUGMENTATIONS = ("none", "flip", "paper", "photo", "scan")
+AUGMENTATIONS = ("none", "flip", "paper", "photo", "scan", "poor")
 
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {"refit": True},

@@ -8,8 +8,11 @@ import cv2
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
+from mwr.data.images.degradations import degraded
 from mwr.data.images.loading import Pixels
 from mwr.data.images.preprocessing import Preprocessing
+
+_POOR_SHARE = 0.35
 
 
 def augment(
@@ -32,6 +35,15 @@ def fixed_copy(
 def _changed(
     preprocessing: Preprocessing, kind: str, image: Image.Image, rng: np.random.Generator
 ) -> Image.Image:
+    if kind == "poor":
+        if rng.random() < _POOR_SHARE:
+            return Image.fromarray(
+                degraded(
+                    np.asarray(_changed(preprocessing, "paper", image, rng)),
+                    int(rng.integers(1 << 30)),
+                )
+            )
+        kind = "scan"
     if kind in ("photo", "scan"):
         image = _as_another_photo(image, preprocessing, rng)
         return _as_a_scan(image, rng) if kind == "scan" and rng.random() < 0.5 else image
