@@ -7,7 +7,8 @@ USER mwr
 WORKDIR /home/mwr
 
 EXPOSE 8000
-HEALTHCHECK --start-period=30s CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/health')"]
+# The empty ProxyHandler keeps HTTP_PROXY out of it.
+HEALTHCHECK --start-period=30s CMD ["python", "-c", "import urllib.request as u; u.build_opener(u.ProxyHandler({})).open('http://127.0.0.1:8000/health')"]
 # docker stop waits ten seconds.
 ENTRYPOINT ["mwr", "serve", "--host", "0.0.0.0", "--grace", "7"]
 CMD ["ages"]
