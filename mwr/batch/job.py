@@ -42,6 +42,10 @@ class Summary:
     """The results, if there was no `out` to write them to. Each is a JSON line's fields."""
     unfamiliar: int = 0
     """How many of the pictures had a result that is marked `unfamiliar`."""
+    faces: int = 0
+    """How many faces were found and ranked in all the pictures."""
+    unfamiliar_faces: int = 0
+    """How many of those are marked `unfamiliar`."""
 
 
 def predict(bundle: PathLike, inputs: Sequence[PathLike], **options: Any) -> Summary:
@@ -96,12 +100,10 @@ def predict(bundle: PathLike, inputs: Sequence[PathLike], **options: Any) -> Sum
             from mwr.batch.tracks import summarising
 
             write = stack.enter_context(summarising(write))
-        pictures, errors, unfamiliar = done.pictures, done.errors, done.unfamiliar
         for rows in progress(results, "pictures") if path else results:
             write(rows)
-            pictures, errors = pictures + 1, errors + ("error" in rows[0])
-            unfamiliar += any(row.get("unfamiliar") for row in rows)
-    return Summary(pictures, errors, kept, unfamiliar)
+            done.counts.add(rows)
+    return Summary(rows=kept, **vars(done.counts))
 
 
 def _resumed(
@@ -112,7 +114,7 @@ def _resumed(
     job: JobOptions,
     of_faces: bool,
 ) -> JobOptions:
-    if done.pictures:
+    if done.counts.pictures:
         check_same(path, this)
         done.check_inputs(path, expand(inputs))
     if done.faces in (None, job.faces):

@@ -33,15 +33,34 @@ _MODEL, _FOLDER = "model", "working folder"
 
 
 @dataclass
+class Counts:
+    """Those of a `Summary`."""
+
+    pictures: int = 0
+    errors: int = 0
+    unfamiliar: int = 0
+    faces: int = 0
+    unfamiliar_faces: int = 0
+
+    def add(self, rows: Sequence[Row]) -> None:
+        """One picture's rows, as they are written or as a file gives them back."""
+        marks = [str(row.get("unfamiliar")) == "True" for row in rows]
+        self.pictures += 1
+        self.errors += "error" in rows[0]
+        self.unfamiliar += any(marks)
+        if "face" in rows[0]:
+            self.faces += len(rows)
+            self.unfamiliar_faces += sum(marks)
+
+
+@dataclass
 class Done:
     kind: str
     inputs: Counter[str] = field(default_factory=Counter)
     """Those that are finished."""
     video: tuple[str, int] | None = None
     """The source and the last frame of a video that the file ends in."""
-    pictures: int = 0
-    errors: int = 0
-    unfamiliar: int = 0
+    counts: Counts = field(default_factory=Counts)
     faces: bool | None = None
     """Whether its rows are of faces, once it has one that is no error."""
     columns: tuple[str, ...] = ()
@@ -59,7 +78,6 @@ class Done:
             self.inputs[self.video[0]] += 1
         self.video = None if frame is None else (source, frame)
         self.inputs[source] += frame is None
-        self.pictures += 1
 
     def check_inputs(self, path: Path, items: Iterable[Item]) -> None:
         """Under another spelling a file would get a second row. One that is gone is no fault."""
@@ -93,19 +111,18 @@ def read_done(path: Path, kind: str) -> Done:
         try:
             if not _STARTS[kind].startswith(file.read(len(_STARTS[kind]))):
                 raise ValueError("another start")
-            unfamiliar = False
+            picture: list[Row] = []
             for row in _rows(file, kind):
                 if "error" not in row and "rank" not in row and "faces" not in row:
                     raise ValueError("no result")
                 done.faces = done.faces if "error" in row else "faces" in row
                 if kind == "jsonl" and "rank" in row:
                     done.asked = asked_in(row, row.get("at_least", ()))
-                unfamiliar |= str(row.get("unfamiliar")) == "True"
+                picture.append(row)
                 if int(row.get("face", 0)) + 1 >= int(row.get("faces", 0)):
                     done.add(row["source"], int(row["frame"]) if "frame" in row else None)
-                    done.errors += "error" in row
-                    done.unfamiliar, unfamiliar = done.unfamiliar + unfamiliar, False
-                    done.length = file.tell()
+                    done.counts.add(picture)
+                    done.length, picture = file.tell(), []
             if done.length and kind == "csv":
                 file.seek(0)
                 done.columns = tuple(next(csv.reader([file.readline().decode()])))

@@ -57,13 +57,15 @@ def show(result: dict[str, Any], kind: str, as_text: Callable[[dict[str, Any]], 
     click.echo(json.dumps(result, indent=1) if kind == "json" else as_text(result))
 
 
-def warn_of_unfamiliar(count: int, pictures: int, bundle: str, faces: bool | None) -> None:
-    if 4 * count > pictures:
+def warn_of_unfamiliar(
+    count: int, total: int, bundle: str, faces: bool | None, what: str = "pictures"
+) -> None:
+    if 4 * count > total:
         from mwr.bundle.reader import Bundle
 
         untold = not faces and not Bundle(bundle).manifest.subject
         click.echo(
-            f"{count} of {pictures} pictures are unfamiliar to this model, so their ranks cannot "
+            f"{count} of {total} {what} are unfamiliar to this model, so their ranks cannot "
             "be trusted." + " If they are photos of people, add --faces." * untold,
             err=True,
         )

@@ -22,8 +22,10 @@ def command(bundle: str, inputs: tuple[str, ...], out: str | None, **values: Any
         # The same bytes as in a file, whatever the system's encoding and line ends.
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     summary = predict(bundle, inputs, out=out or sys.stdout, **values)
-    warn_of_unfamiliar(
-        summary.unfamiliar, summary.pictures - summary.errors, bundle, values["faces"]
-    )
+    if summary.faces:
+        warn_of_unfamiliar(summary.unfamiliar_faces, summary.faces, bundle, True, "faces")
+    else:
+        ranked = summary.pictures - summary.errors
+        warn_of_unfamiliar(summary.unfamiliar, ranked, bundle, values["faces"])
     if summary.errors:
         raise click.ClickException(f"{summary.errors} of {summary.pictures} inputs failed")

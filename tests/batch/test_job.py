@@ -5,10 +5,11 @@ import os
 import shutil
 
 import pytest
+from PIL import Image
 
 from mwr.batch import predict
 from mwr.batch.resuming import read_done
-from tests.support import json_lines, mwr, refusal, start, wait_until, write_video
+from tests.support import json_lines, mwr, portrait, refusal, start, wait_until, write_video
 
 FP32 = ("--device", "cpu", "--precision", "fp32")
 
@@ -34,6 +35,22 @@ def test_a_bad_input_gets_its_line_and_the_exit_status(bundle, pictures, tmp_pat
     assert ["error" in row for row in rows] == [True, False, True, True]
     assert rows[0]["error"].startswith("the image is cut")
     assert "3 of 4 inputs failed" in result.stderr
+
+
+def test_the_warning_counts_faces_and_not_their_photos(bundle, tmp_path):
+    photo, out = Image.new("RGB", (4 * 128, 150)), tmp_path / "rows.jsonl"
+    for left in range(0, photo.width, 128):
+        photo.paste(portrait(128), (left, 0))
+    photo.save(path := tmp_path / "four.png")
+    command = ("predict", bundle, path, "--faces", "--out", out, "--resume")
+    assert "4 of 4 faces are unfamiliar" in mwr(*command).stderr
+    marked, cleared = '"unfamiliar": true', '"unfamiliar": false'
+    out.write_text(out.read_text().replace(marked, cleared, 2))
+    assert "2 of 4 faces are unfamiliar" in mwr(*command).stderr
+    out.write_text(out.read_text().replace(marked, cleared, 1))
+    assert "unfamiliar" not in mwr(*command).stderr
+    done = predict(bundle, [path], faces=True, out=out, resume=True)
+    assert (done.pictures, done.unfamiliar, done.faces, done.unfamiliar_faces) == (1, 1, 4, 1)
 
 
 def test_file_names_stay_text(bundle, pictures, tmp_path, monkeypatch):
