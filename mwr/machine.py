@@ -12,23 +12,34 @@ from weakref import WeakValueDictionary
 from loky import cpu_count
 from PIL import Image
 
+THREADS_DEFAULT = "Default: `OMP_NUM_THREADS`, or one for each core."
+
 _limits: list[int] = []
 _kept_after_fork: WeakValueDictionary[int, object] = WeakValueDictionary()
 
 
 @contextmanager
-def at_most_cores(most: int | None) -> Iterator[None]:
+def at_most_cores(most: int) -> Iterator[None]:
     """Within it, the process counts no more cores than that."""
-    _limits.append(limit := most or usable_cores())
+    _limits.append(most)
     try:
         yield
     finally:
-        _limits.remove(limit)
+        _limits.remove(most)
 
 
 def usable_cores() -> int:
     """Those that this process may use, which in a container can be few of the machine's."""
     return min([int(cpu_count()), *_limits])
+
+
+def omp_threads() -> int | None:
+    """What `OMP_NUM_THREADS` asks for, unless `at_most_cores` overrules it.
+
+    It leaves `usable_cores` alone: torchrun sets it to 1, and still wants processes to load images.
+    """
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return (int(outermost) or None) if outermost.isdecimal() and not _limits else None
 
 
 def processor_name() -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mwr.errors import BackendError, MissingExtraError, first_line, is_installed, require
-from mwr.machine import usable_cores
+from mwr.machine import omp_threads, usable_cores
 
 CUDA_PROVIDER = "CUDAExecutionProvider"
 NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
@@ -45,7 +45,7 @@ def cpu_session(
     options.log_severity_level = 4
     # Its own default, one thread for each physical core, ignores a limit set on the process.
     limited = usable_cores() < (os.cpu_count() or 1)
-    options.intra_op_num_threads = threads or (usable_cores() if limited else 0)
+    options.intra_op_num_threads = threads or omp_threads() or (usable_cores() if limited else 0)
     # Each session has its own threads, which must not spin on while the next session works.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Nor for long within a run, since other threads may be decoding or finding faces.

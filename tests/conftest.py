@@ -114,7 +114,7 @@ def copy(bundle, tmp_path):
 
 @pytest.fixture(scope="session")
 def model(bundle):
-    with Predictor(bundle, "cpu", precision="fp32", max_batch=16) as opened:
+    with Predictor(bundle, "cpu", precision="fp32", max_batch=16, threads=2) as opened:
         yield opened
 
 

@@ -186,7 +186,9 @@ def _resources(
     if needs_gpu and not cluster.get("GPU"):
         raise BackendError("the Ray cluster has no GPU: use --device cpu")
     if asked.device != "cpu" and cluster.get("GPU"):
-        # Ray shows each actor its own GPU as number 0.
-        return {"num_gpus": 1}, options | {"device": "cuda" if needs_gpu else "auto"}
+        # Ray shows each actor its own GPU as number 0, and sets its OMP_NUM_THREADS to 1.
+        share = asked.threads or min(16, max(1, int(cluster.get("CPU", 1) / cluster["GPU"])))
+        own = {"device": "cuda" if needs_gpu else "auto", "threads": share}
+        return {"num_gpus": 1}, options | own
     threads = min(asked.threads or 1, max(1, int(cluster.get("CPU", 1))))
     return {"num_cpus": threads}, options | {"device": "cpu", "threads": threads}

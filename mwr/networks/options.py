@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from mwr.machine import at_most_cores
+from mwr.machine import THREADS_DEFAULT, at_most_cores, usable_cores
 from mwr.options import Options, option
 
 
@@ -32,13 +32,16 @@ class Selection(Options):
 
 @dataclass(frozen=True)
 class ThreadsOption(Options):
-    threads: int | None = option(None, "The most CPU threads. Default: one for each core.", least=1)
+    threads: int | None = option(None, f"The most CPU threads. {THREADS_DEFAULT}", least=1)
 
     @contextmanager
     def limited(self) -> Iterator[None]:
-        """`torch_device` lowers PyTorch's own count, which the caller gets back afterwards."""
-        torch = sys.modules.get("torch")
-        with at_most_cores(self.threads), ExitStack() as stack:
-            if torch:
+        """The caller gets PyTorch's own count back afterwards. That follows `OMP_NUM_THREADS`."""
+        with ExitStack() as stack:
+            if torch := sys.modules.get("torch"):
                 stack.callback(torch.set_num_threads, torch.get_num_threads())
+            if self.threads:
+                stack.enter_context(at_most_cores(self.threads))
+                if torch:
+                    torch.set_num_threads(usable_cores())
             yield

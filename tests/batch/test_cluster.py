@@ -107,9 +107,10 @@ def test_the_callable_in_a_users_own_pipeline(cluster, bundle, pictures):
     assert {row["source"]: row["faces"] for row in dataset.take_all()} == {paths[0]: 1, paths[1]: 0}
 
 
-def test_gpus_are_requested_where_the_device_is_cuda():
-    some = {"CPU": 8, "GPU": 2}
-    assert _resources(some, {"device": "cuda:1"}) == ({"num_gpus": 1}, {"device": "cuda"})
+def test_gpus_are_requested_where_the_device_is_cuda(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    some, own = {"CPU": 8, "GPU": 2}, {"device": "cuda", "threads": 4}
+    assert _resources(some, {"device": "cuda:1"}) == ({"num_gpus": 1}, own)
     assert _resources(some, {"device": "cpu", "threads": 4})[0] == {"num_cpus": 4}
 
 

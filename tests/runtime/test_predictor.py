@@ -158,7 +158,7 @@ def test_a_local_encoder_runs_only_for_the_images_that_enter_its_group(six, aged
 
 
 def growth_under_eight_threads(bundle, pictures):
-    model = Predictor(bundle, "cpu", precision="fp32", max_batch=16)
+    model = Predictor(bundle, "cpu", precision="fp32", max_batch=16, threads=2)
     arrays = [np.asarray(Image.open(path)) for path in pictures]
     expected = [model.predict(each) for each in arrays]
 

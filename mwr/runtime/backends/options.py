@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mwr.bundle.manifest import PRECISIONS
 from mwr.errors import InputError
 from mwr.files import PathLike
+from mwr.machine import THREADS_DEFAULT, omp_threads
 from mwr.options import DeviceOption, Options, option
 from mwr.runtime.backends.registry import BACKENDS, CUDA_LAYERS, Entry, backend_names
 
@@ -27,7 +28,7 @@ class RuntimeOptions(BatchOption, DeviceOption):
         "auto", "`auto` takes the fastest that the bundle holds.", choices=("auto", *PRECISIONS)
     )
     threads: int | None = option(
-        None, "For decoding, and for the model on a CPU. Default: one for each core.", least=1
+        None, f"For decoding, and for the model on a CPU. {THREADS_DEFAULT}", least=1
     )
     cache_dir: PathLike | None = option(
         None, "For engines and downloaded models. Default: the user's cache folder.", "DIR"
@@ -36,6 +37,7 @@ class RuntimeOptions(BatchOption, DeviceOption):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "threads", self.threads or omp_threads())
         if not self.candidates():
             raise InputError(f"{self.backend} does not run on {self.device}: leave out --backend")
 

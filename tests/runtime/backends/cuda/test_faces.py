@@ -23,7 +23,7 @@ from tests.clips import scene, write_clip
 from tests.runtime.test_device_frames import KINDS, LikeCupy
 from tests.support import AGES, DATA, EXACT, assert_same, needs_data, portrait, soon
 
-ON_CARD = {"device": "cuda", "max_batch": 4}
+ON_CARD = {"device": "cuda", "max_batch": 4, "threads": 2}
 
 
 @pytest.fixture
