@@ -2,7 +2,7 @@
 FROM python:3.12-slim
 
 COPY . /source
-RUN pip install --no-cache-dir "/source[cpu,serve,heic]" /source/models && useradd --create-home mwr
+RUN pip install --no-cache-dir "/source[cpu,serve,heic,dicom]" /source/models && useradd --create-home mwr
 USER mwr
 WORKDIR /home/mwr
 

@@ -7,6 +7,7 @@ from typing import Any, get_type_hints
 
 from mwr.batch.drawing import Canvas, draw
 from mwr.batch.sources import Item
+from mwr.data.images.loading import FramesError, load_picture
 from mwr.errors import ImageError
 from mwr.runtime.crops import Cropper
 from mwr.runtime.predictor import Predictor, Result
@@ -15,7 +16,7 @@ from mwr.runtime.results.prediction import Prediction
 
 Row = dict[str, Any]
 ROW_TYPES = {"source": str, "frame": int, "faces": int, "face": int}
-ROW_TYPES |= get_type_hints(Prediction) | {"error": str}
+ROW_TYPES |= get_type_hints(Prediction) | {"error": str, "faces": int}
 """Every field that a row can have."""
 
 
@@ -47,33 +48,39 @@ class Ranker:
                     yield from self._video(item)
             elif self.canvas:
                 # These are held at full size, so many must need no more memory than one.
-                yield from map(self._drawn, some)
+                for item in some:
+                    yield from self._pictures(item, self._drawn(item))
             else:
                 named, read = tee(some)
                 images: Any = (each.image for each in read)
                 results = self.model.rank_each(images, self._cropper, self.trace, self.extras)
-                yield from map(self._rows, named, results)
+                for item, result in zip(named, results, strict=True):
+                    yield from self._pictures(item, result)
 
     @property
     def _cropper(self) -> Cropper:
-        return self.model.cropper(self.faces, aligned=not self.faces)
+        return self.model.cropper(self.faces, aligned=not self.faces, single=True)
 
-    def _rows(self, item: Item, result: Result) -> list[Row]:
-        if isinstance(result, ImageError):
-            return error_rows(item.source, result)
-        return picture_rows({"source": item.source}, result, self.faces)
+    def _pictures(self, item: Item, result: Result) -> Iterator[list[Row]]:
+        if isinstance(result, FramesError):  # Its name hid that.
+            yield from self._video(item)
+        elif isinstance(result, ImageError):
+            yield error_rows(item.source, result)
+        else:
+            yield picture_rows({"source": item.source}, result, self.faces)
 
-    def _drawn(self, item: Item) -> list[Row]:
+    def _drawn(self, item: Item) -> Result:
         try:
             if isinstance(item.image, ImageError):
                 raise item.image
-            image = self.model.manifest.preprocessing.read(item.image)
+            bits = self.model.manifest.preprocessing.bits
+            image = load_picture(item.image, False, None, bits, single=True)
         except ImageError as error:
-            return error_rows(item.source, error)
+            return error
         (found,) = self.model.rank_each([image], self._cropper, self.trace, self.extras)
         if self.canvas and isinstance(found, list):
             self.canvas.save({"source": item.source}, draw(image, found))
-        return self._rows(item, found)
+        return found
 
     def _video(self, item: Item) -> Iterator[list[Row]]:
         """A resumed video is ranked from its start, so that its tracks are the same."""

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from mwr.data.images.decoding import check_size
-from mwr.data.images.loading import ImageLike, has_frames, image_size, load_frames, plain_source
+from mwr.data.images.loading import FramesError, ImageLike, image_size, load_frames, plain_source
 from mwr.errors import ImageError, InputError, MWRError, OverloadedError
 from mwr.runtime.crops import LARGE_PIXELS, Crop, Cropper
 from mwr.runtime.options import MAX_FACES, MAX_PIXELS, MAX_QUEUE
@@ -42,6 +42,8 @@ class _Job:
     request: _Request
     image: Any
     future: "Future[Any]" = field(default_factory=Future)
+    several: bool = False
+    """It has turned out to have several frames."""
     sizes: list[int] = field(default_factory=list)
     """How many crops each frame has."""
     found: dict[int, Prediction | None] = field(default_factory=dict)
@@ -131,11 +133,12 @@ class Batcher:
     ) -> "list[Future[Any]]":
         """`submit` for several images. The queue takes all of them or none.
 
-        With `frames`, a future gives a list for each frame of an animation or each page of a TIFF.
+        With `frames`, a future gives a list for each frame or page. Without it, a file of several
+        is an `ImageError`.
         """
         extras = self.model.ranker.extras(at_least, probabilities)
         # Large pictures have a thread of their own here.
-        cropper = replace(self.model.cropper(faces, bgr, aligned=aligned), large=None)
+        cropper = replace(self.model.cropper(faces, bgr, aligned=aligned), large=None, single=True)
         request = _Request(cropper, extras, trace, frames)
         jobs = [_Job(request, plain_source(image)) for image in images]
         with self._lock:
@@ -204,13 +207,15 @@ class Batcher:
         self._count_faces(request, [])
         width, height = image_size(job.image)
         check_size(width, height, self._max_pixels)
-        several = request.frames and has_frames(job.image)
-        if (several or width * height > LARGE_PIXELS) and not large:
+        if (job.several or width * height > LARGE_PIXELS) and not large:
             with self._lock:
                 return self._large.put(request, [job])
-        for image in self._frames(job.image) if several else [job.image]:
+        for image in self._frames(job.image) if job.several else [job.image]:
             with self.model.calls:
                 own = request.cropper(image)
+            if isinstance(own, FramesError) and request.frames:
+                job.several = True
+                return self._prepare(job, large)
             if isinstance(own, ImageError):
                 raise own
             self._count_faces(request, own)

@@ -13,7 +13,7 @@ from PIL import Image
 from mwr.bundle.manifest import Manifest
 from mwr.bundle.subject import FACES, PICTURES
 from mwr.data.images.decoding import check_size
-from mwr.data.images.loading import Pixels, image_size
+from mwr.data.images.loading import Pixels, image_size, load_picture
 from mwr.data.images.pictures import Photo, Picture
 from mwr.data.images.preprocessing import Preprocessing
 from mwr.errors import ImageError, InputError, NoFaceError
@@ -56,6 +56,8 @@ class Cropper:
     """A picture whose face lies on the template is taken as it is."""
     largest: bool = False
     """Only that face is given, and a picture with none is an error."""
+    single: bool = False
+    """A file of several frames is an error. Otherwise its first is taken, as from a label list."""
 
     def __call__(self, source: Any) -> list[Crop] | ImageError:
         try:
@@ -73,9 +75,8 @@ class Cropper:
     def decode(self, source: Any) -> Image.Image:
         # Twice the target leaves the resize filter its usual work.
         fast = self.fast_decode and not self.finds_faces
-        return self.preprocessing.read(
-            source, self.bgr, 2 * self.preprocessing.resize if fast else None
-        )
+        at_least = 2 * self.preprocessing.resize if fast else None
+        return load_picture(source, self.bgr, at_least, self.preprocessing.bits, self.single)
 
     def picture(self, source: Any) -> Picture:
         if isinstance(source, DeviceFrame):

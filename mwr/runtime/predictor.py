@@ -91,9 +91,10 @@ class Predictor:
 
         `bgr` is the channel order of an array. `aligned` says that the image is a face's crop
         already, and `prepared` that it is an array of the encoder's input. `trace` keeps each step
-        of the walk. `at_least` and `probabilities` are the `Extras`.
+        of the walk. `at_least` and `probabilities` are the `Extras`. A file of several frames or
+        pages raises `ImageError`: `predict_video` takes those.
         """
-        cropper = self.cropper(False, bgr, prepared, aligned)
+        cropper = self.cropper(False, bgr, prepared, aligned, single=True)
         return self._one(image, cropper, trace, self.ranker.extras(at_least, probabilities))[0]
 
     @overload
@@ -122,7 +123,7 @@ class Predictor:
         """
         if columns and trace:
             raise InputError("a trace does not fit in columns: leave out trace or columns")
-        cropper = self.cropper(False, bgr, prepared, aligned)
+        cropper = self.cropper(False, bgr, prepared, aligned, single=True)
         rank = partial(
             self.ranker.columns, trace=trace, extras=self.ranker.extras(at_least, probabilities)
         )
@@ -144,7 +145,7 @@ class Predictor:
         lacks a face, yields its error. The next batch is decoded, uploaded and queued while this
         one runs.
         """
-        cropper = self.cropper(False, bgr, prepared, aligned)
+        cropper = self.cropper(False, bgr, prepared, aligned, single=True)
         results = self.rank_each(
             images, cropper, trace, self.ranker.extras(at_least, probabilities)
         )
@@ -161,7 +162,7 @@ class Predictor:
     ) -> list[Prediction]:
         """Find, align and rank every face, the largest first. No face gives an empty list."""
         extras = self.ranker.extras(at_least, probabilities)
-        return self._one(image, self.cropper(True, bgr), trace, extras)
+        return self._one(image, self.cropper(True, bgr, single=True), trace, extras)
 
     def predict_video(
         self,
@@ -176,10 +177,10 @@ class Predictor:
     ) -> Iterator[RankedFrame]:
         """Rank and follow the faces in a video file, `camera:N` or an `rtsp://` address.
 
-        An animation or a TIFF of several pages is a video too. Each frame is ranked whole by a
-        model of whole pictures, with `aligned`, and with `faces=False`. `every` takes one frame in
-        that many. A live source drops frames rather than fall behind. A file that is cut gives the
-        frames that it has, and then raises `ImageError`.
+        An animation, a run of JPEGs, and a TIFF or a DICOM file of several pages are videos too.
+        Each frame is ranked whole by a model of whole pictures, with `aligned`, and with
+        `faces=False`. `every` takes one frame in that many. A live source drops frames rather than
+        fall behind. A file that is cut gives the frames that it has, and then raises `ImageError`.
         """
         check_every(every)
         cropper = self.cropper(bool(faces), aligned=aligned or faces is False, video=True)
@@ -195,7 +196,7 @@ class Predictor:
 
         Where each regressor has its own encoder, a row has them side by side, the global one first.
         """
-        cropper = self.cropper(False, bgr, prepared, aligned)
+        cropper = self.cropper(False, bgr, prepared, aligned, single=True)
         return np.vstack(self._feeder.strictly(self.ranker.features, images, cropper))
 
     def predict_features(
@@ -262,12 +263,13 @@ class Predictor:
         prepared: bool = False,
         aligned: bool = False,
         video: bool = False,
+        single: bool = False,
     ) -> Cropper:
         self.calls.check_open()
         found = self.finds_faces(faces, aligned or prepared, video)
         about = found, bgr, prepared, self.options.fast_decode, self._feeder.large
-        of_faces = self.manifest.subject == FACES
-        return Cropper(self.manifest.preprocessing, self.face_finder, *about, of_faces, not faces)
+        takes = self.manifest.subject == FACES, not faces, single
+        return Cropper(self.manifest.preprocessing, self.face_finder, *about, *takes)
 
     def rank_each(
         self, images: Images, cropper: Cropper, trace: bool, extras: Extras = NO_EXTRAS

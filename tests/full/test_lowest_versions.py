@@ -20,7 +20,7 @@ def test_the_lower_bounds_are_true(bundle, six, aged, tmp_path):
     run(*uv, "venv", "--python", sys.executable, tmp_path / "venv")
     install = (*uv, "pip", "install", "--python", python)
     oldest = ("--resolution", "lowest-direct", "--only-binary", ":all:")
-    extras = [f"--extra={name}" for name in ("cpu", "heic", "ray", "serve", "video")]
+    extras = [f"--extra={name}" for name in ("cpu", "dicom", "heic", "ray", "serve", "video")]
     run(*install, *oldest, *extras, "--requirements", ROOT / "pyproject.toml")
     # The newest pyarrow needs NumPy 2, and does not say so.
     run(*install, *TOOLS, "pyarrow<24", ROOT / "models")

@@ -3,19 +3,24 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import IO
+from itertools import islice
+from typing import IO, Any
 
 from PIL import ExifTags, Image, ImageChops, UnidentifiedImageError
 
 from mwr.data.images.bit_depth import FLOAT, SAMPLE_FORMAT, narrowed
 from mwr.data.images.colours import FLOATS
+from mwr.data.images.jpeg_runs import JPEG_END, may_follow
+from mwr.data.images.raw import RAW, is_raw, read_tags
 from mwr.errors import ImageError, require
 
 MAX_PIXELS = 250_000_000
 # Not all that Pillow knows: some of its readers hand the file to another program.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "JPEG2000")
 # The further pictures of an MPO or a HEIC are other views of the first, such as its depth.
-_WITH_FRAMES = ("GIF", "PNG", "WEBP", "TIFF")
+_WITH_FRAMES = ("GIF", "PNG", "WEBP", "AVIF", "TIFF")
+# A still AVIF can be saved as a sequence that shows it a few times.
+_MOST_REPEATS = 8
 _SUBFILE_TYPE, _REDUCED_OR_MASK = 254, 0b101
 _UPRIGHT = {
     "2": Image.Transpose.FLIP_LEFT_RIGHT,
@@ -26,7 +31,6 @@ _UPRIGHT = {
     "7": Image.Transpose.TRANSVERSE,
     "8": Image.Transpose.ROTATE_90,
 }
-_JPEG_END = b"\xff\xd9"
 # Bytes that are no picture, with each of the markers at which a JPEG's data can start afresh.
 _FILLER = b"".join(b"\xa5\x5a" * 8 + bytes([0xFF, marker]) for marker in range(0xD0, 0xD8)) * 2
 
@@ -45,8 +49,11 @@ def boxed_format(start: bytes) -> str | None:
 
 def open_image(file: IO[bytes]) -> Image.Image:
     """Only the header is read."""
+    file.seek(0)
     if not (start := file.read(64)):
         raise ImageError("the file is empty")
+    if is_raw(file, start):
+        raise ImageError(RAW)
     if (boxed := boxed_format(start)) == "HEIF":
         require("pillow_heif", "heic").register_heif_opener()
     try:
@@ -59,16 +66,13 @@ def open_image(file: IO[bytes]) -> Image.Image:
 
 def _why_unknown(file: IO[bytes]) -> str:
     import puremagic
-    from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
     file.seek(0)
-    start, kinds = file.read(4096), ("image/", "video/", "application/pdf", "application/dicom")
+    start, kinds = file.read(4096), ("image/", "video/", "application/pdf")
     with suppress(Exception):  # Each raises its own types on what it does not know.
         found = next(e for e in puremagic.magic_string(start) if e.mime_type.startswith(kinds))
         if found.mime_type == "image/tiff":
-            tags = ImageFileDirectory_v2(start[:8])
-            file.seek(tags.next)
-            tags.load(file)
+            tags = read_tags(file, start)
             if FLOAT in tags.get(SAMPLE_FORMAT, ()):
                 return FLOATS
             if ExifTags.Base.ImageWidth in tags:
@@ -79,15 +83,28 @@ def _why_unknown(file: IO[bytes]) -> str:
     return "not an image in a format that can be read"
 
 
-def decode(file: IO[bytes], at_least: int | None, bits: int | None) -> Image.Image:
-    image = open_image(file)
+def decode(file: IO[bytes], at_least: int | None, bits: int | None) -> tuple[Image.Image, bool]:
+    """The first picture, and whether the file may have more."""
+    image: Any = open_image(file)
+    more = getattr(image, "is_animated", False)
     try:
         _load(image, at_least)
     except OSError:
         if image.format not in ("JPEG", "MPO") or not (whole := _without_end(file, at_least)):
             raise
         image = whole
-    return upright(narrowed(image, file, bits))
+    more = more or (image.format == "JPEG" and may_follow(file, image.decodermaxblock))
+    return upright(narrowed(image, file, bits)), more
+
+
+def is_animated(image: Image.Image) -> bool:
+    """Or a TIFF of several pages. It is left at some later frame."""
+    if not getattr(image, "is_animated", False):
+        return False
+    if image.format == "AVIF" and getattr(image, "n_frames", 0) <= _MOST_REPEATS:
+        first = image.tobytes()
+        return any(image.tobytes() != first for _ in seek_frames(image))
+    return len([*islice(seek_frames(image), 2)]) > 1
 
 
 def seek_frames(image: Image.Image) -> Iterator[None]:
@@ -129,7 +146,7 @@ def _without_end(file: IO[bytes], at_least: int | None) -> Image.Image | None:
     file.seek(0)
     content = file.read().removesuffix(b"\xff")
     plain, filled = (
-        _load(open_image(io.BytesIO(content + filler + _JPEG_END)), at_least)
+        _load(open_image(io.BytesIO(content + filler + JPEG_END)), at_least)
         for filler in (b"", _FILLER)
     )
     return None if ImageChops.difference(plain, filled).getbbox(alpha_only=False) else plain

@@ -2,17 +2,20 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from mwr.data.images.loading import image_size
-from mwr.errors import ImageError
+from mwr.data.images.raw import RAW
+from mwr.errors import ImageError, MissingExtraError
 
 log = logging.getLogger(__name__)
 
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".bmp"),
     *(".gif", ".ppm", ".pgm", ".heic", ".heif", ".hif", ".avif", ".avifs", ".jp2", ".j2k"),
+    *(".dcm", ".dicom"),
 )
 """A file with one of these is an image, and an error if it cannot be read."""
 
@@ -34,20 +37,25 @@ def images_under(folder: Path) -> Iterator[Path]:
 def images_among(
     files: Iterable[str], origin: str, suffixes: Collection[str] = SUFFIXES
 ) -> Iterator[str]:
-    """By its suffix, or else by its content. The log says how many were passed over."""
-    count, first = 0, ""
+    """By its suffix, or else by its content. The log says how many were passed over, and why."""
+    counts, firsts = Counter[str](), dict[str, str]()
     for file in files:
-        if os.path.splitext(file)[1].lower() in suffixes or _is_image(file):
+        if os.path.splitext(file)[1].lower() in suffixes or not (why := _why_not(file)):
             yield file
         else:
-            count, first = count + 1, first or os.path.basename(file)
-    if count:
-        what = f"{count} files, such as {first}" if count > 1 else f"1 file, {first}"
-        log.warning("%s: passed over %s: not in an image format that can be read", origin, what)
+            counts[why] += 1
+            firsts.setdefault(why, os.path.basename(file))
+    for why, count in counts.items():
+        what = f"{count} files, such as" if count > 1 else "1 file,"
+        log.warning("%s: passed over %s %s: %s", origin, what, firsts[why], why)
 
 
-def _is_image(file: str) -> bool:
+def _why_not(file: str) -> str | None:
+    """None for an image. Only a cause that its owner can remove is told apart."""
     try:
-        return os.path.isfile(file) and bool(image_size(file))
-    except ImageError:
-        return False
+        if os.path.isfile(file) and image_size(file):
+            return None
+    except ImageError as error:
+        if str(error) == RAW or isinstance(error.__cause__, MissingExtraError):
+            return str(error)
+    return "not in an image format that can be read"

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
 from typing import IO, Any
 
 import numpy as np
@@ -15,7 +14,16 @@ from PIL import Image
 from mwr.data.images.bit_depth import BitsOption, eight_bits, narrowed
 from mwr.data.images.colours import as_srgb
 from mwr.data.images.decoding import MAX_PIXELS as MAX_PIXELS
-from mwr.data.images.decoding import check_size, decode, open_image, seek_frames, upright
+from mwr.data.images.decoding import (
+    check_size,
+    decode,
+    is_animated,
+    open_image,
+    seek_frames,
+    upright,
+)
+from mwr.data.images.dicom import dicom_frames, dicom_shape, is_dicom
+from mwr.data.images.jpeg_runs import FRAME_SECONDS, is_run, jpegs_in
 from mwr.errors import ImageError, MissingExtraError, first_line
 
 Pixels = NDArray[np.uint8]
@@ -28,6 +36,10 @@ _DATA_URI = re.compile(r"data:[\w/+.;=-]*,", re.IGNORECASE)
 _BASE64 = re.compile(r"[\w+/=\s-]{256,}")
 
 
+class FramesError(ImageError):
+    """One picture was asked for, and the file has several."""
+
+
 def load_image(
     source: ImageLike, bgr: bool = False, at_least: int | None = None, bits: int | None = None
 ) -> Image.Image:
@@ -37,6 +49,13 @@ def load_image(
     a quarter or an eighth of its size, as long as its sides keep that many pixels. `bits` is how
     many bits count in a 16-bit image that does not say. Of several frames it reads the first.
     """
+    return load_picture(source, bgr, at_least, bits, single=False)
+
+
+def load_picture(
+    source: ImageLike, bgr: bool, at_least: int | None, bits: int | None, single: bool
+) -> Image.Image:
+    """`load_image`. With `single`, a file that has further frames raises `FramesError`."""
     BitsOption(bits=bits)
     source = plain_source(source)
     if isinstance(source, np.ndarray):
@@ -47,26 +66,73 @@ def load_image(
             source.load()
             return as_srgb(upright(source), bits)
         with _opened(source) as file:
-            return as_srgb(decode(file, at_least, bits))
+            if is_dicom(file):
+                image, more = next(dicom_frames(file)), True
+            else:
+                image, more = decode(file, at_least, bits)
+            if single and more and _has_frames(file):
+                raise FramesError(
+                    "the file has several frames or pages: give its path to predict_video, which "
+                    "ranks each, or pass load_image(file) to rank only the first"
+                )
+            return as_srgb(image)
 
 
 def has_frames(source: ImageLike) -> bool:
-    """Whether it is an animation, or a TIFF of several pages. An unreadable file is neither."""
+    """Whether it is an animation, a run of JPEGs, or a TIFF or a DICOM file of several pages.
+
+    An unreadable file is none of those.
+    """
     with suppress(ImageError), _causes(), _opened(source) as file:
-        image = open_image(file)
-        return getattr(image, "is_animated", False) and len([*islice(seek_frames(image), 2)]) > 1
+        return _has_frames(file)
     return False
 
 
-def load_frames(source: ImageLike, bits: int | None) -> Iterator[tuple[Image.Image, float | None]]:
-    """Each frame as `load_image` reads it, with its seconds. A page has none."""
+def _has_frames(file: IO[bytes]) -> bool:
+    file.seek(0)
+    if is_dicom(file):
+        return dicom_shape(file)[2] > 1
+    return is_run(file) or is_animated(open_image(file))
+
+
+def load_frames(
+    source: ImageLike, bits: int | None, jpegs: bool = False
+) -> Iterator[tuple[Image.Image, float | None]]:
+    """Each frame as `load_image` reads it, with its seconds. A page has none.
+
+    `jpegs` says that it is a run of JPEGs, whatever lies around them.
+    """
     with _causes(), _opened(source) as file:
-        image = open_image(file)
-        for _ in seek_frames(image):
-            image.load()
-            # Browsers show a frame that states no time for a tenth of a second.
-            seconds = None if image.format == "TIFF" else (image.info.get("duration") or 100) / 1000
-            yield as_srgb(upright(narrowed(image, file, bits))).copy(), seconds
+        if is_dicom(file):
+            yield from ((as_srgb(image), None) for image in dicom_frames(file))
+        elif jpegs or is_run(file):
+            yield from _jpegs(file)
+        else:
+            yield from _pages(file, bits)
+
+
+def _jpegs(file: IO[bytes]) -> Iterator[tuple[Image.Image, float]]:
+    """As in a video, the frames after a broken one still count."""
+    problem: str | None = "not a readable video: it has no JPEG in it"
+    for number, each in enumerate(jpegs_in(file)):
+        problem = problem if number else None
+        try:
+            image = load_image(each)
+        except ImageError as error:
+            problem = problem or f"the video is cut or damaged, at frame {number}: {error}"
+        else:
+            yield image, FRAME_SECONDS
+    if problem:
+        raise ImageError(problem)
+
+
+def _pages(file: IO[bytes], bits: int | None) -> Iterator[tuple[Image.Image, float | None]]:
+    image = open_image(file)
+    for _ in seek_frames(image):
+        image.load()
+        # Browsers show a frame that states no time for a tenth of a second.
+        seconds = None if image.format == "TIFF" else (image.info.get("duration") or 100) / 1000
+        yield as_srgb(upright(narrowed(image, file, bits))).copy(), seconds
 
 
 def image_size(source: ImageLike) -> tuple[int, int]:
@@ -76,7 +142,7 @@ def image_size(source: ImageLike) -> tuple[int, int]:
     if isinstance(source, Image.Image):
         return source.size
     with _causes(), _opened(source) as file:
-        return open_image(file).size
+        return dicom_shape(file)[:2] if is_dicom(file) else open_image(file).size
 
 
 def plain_source(source: Any) -> Any:

@@ -1,9 +1,10 @@
-"""The frames of a video file, a live source, an animation or a TIFF of several pages."""
+"""The frames of a video file, a live source, an animation, a run of JPEGs or a file of pages."""
 
 import os
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import count, islice
@@ -11,16 +12,19 @@ from itertools import count, islice
 from PIL import Image
 
 from mwr.data.images.decoding import boxed_format
+from mwr.data.images.dicom import is_dicom
 from mwr.data.images.folders import SUFFIXES
+from mwr.data.images.jpeg_runs import RUN_SUFFIXES
 from mwr.data.images.loading import has_frames, load_frames
 from mwr.data.images.pictures import Photo, Picture
+from mwr.data.images.raw import RAW, is_raw
 from mwr.data.video.containers import holds_video, read_with_av
 from mwr.errors import ImageError, InputError, brief
 
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".divx"),
     *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".m2t", ".wmv", ".asf", ".flv", ".ogv"),
-    ".mxf",
+    *(".mxf", *RUN_SUFFIXES),
 )
 _CAMERA = re.compile(r"camera:(\d{1,4})")
 
@@ -56,7 +60,7 @@ def check_every(every: int) -> None:
 
 
 def is_stream(name: str) -> bool:
-    """By its name, or by its content where the suffix is neither a video's nor an image's."""
+    """By its name or its content. A `.jpg` is taken at its word, so that it is read only once."""
     suffix = os.path.splitext(name)[1].lower()
     if is_live(name) or suffix in VIDEO_SUFFIXES:
         return True
@@ -67,18 +71,33 @@ def is_stream(name: str) -> bool:
     if has_frames(name):
         return True
     with open(name, "rb") as file:
-        if boxed_format(file.read(64)) or not find_spec("av"):
+        if is_dicom(file) or boxed_format(file.read(64)):
             return False
-    return holds_video(name)
+    return not _is_raw(name) and _in_container(name)
+
+
+def _is_raw(name: str) -> bool:
+    """Canon's is built like an MP4, whose video would be the preview."""
+    with suppress(OSError), open(name, "rb") as file:
+        return is_raw(file, file.read(64))
+    return False
+
+
+def _in_container(name: str) -> bool:
+    return bool(find_spec("av")) and holds_video(name)
 
 
 def read_frames(name: str, every: int = 1, bits: int | None = None) -> Iterator[Frame]:
     """A video that is cut short gives the frames that it has, and then an `ImageError`."""
-    if not is_live(name) and not os.path.isfile(name):
-        raise ImageError("No such file or directory")
-    if not is_live(name) and has_frames(name):
-        yield from islice(_from_image(name, bits), 0, None, every)
-        return
+    if not is_live(name):
+        if not os.path.isfile(name):
+            raise ImageError("No such file or directory")
+        if _is_raw(name):
+            raise ImageError(RAW)
+        jpegs = name.lower().endswith(RUN_SUFFIXES) and not _in_container(name)
+        if jpegs or has_frames(name):
+            yield from islice(_from_image(name, bits, jpegs), 0, None, every)
+            return
     if camera := _CAMERA.fullmatch(name):
         frames = _from_camera(int(camera[1]), every)
     else:
@@ -89,9 +108,9 @@ def read_frames(name: str, every: int = 1, bits: int | None = None) -> Iterator[
         yield Frame(number, round(seconds - start, 6), picture)
 
 
-def _from_image(name: str, bits: int | None) -> Iterator[Frame]:
+def _from_image(name: str, bits: int | None, jpegs: bool) -> Iterator[Frame]:
     start = 0.0
-    for number, (image, seconds) in enumerate(load_frames(name, bits)):
+    for number, (image, seconds) in enumerate(load_frames(name, bits, jpegs)):
         yield Frame(number, round(start, 6), Photo(image), page=seconds is None)
         start += seconds or 1
 

@@ -15,5 +15,5 @@ export function introduce(model) {
   $("finding").lastChild.textContent = model.ofPictures ? "" : "Find faces";
   $("find").checked = model.ofFaces;
   // A phone turns its HEIC into JPEG for a page that does not ask for it.
-  $("file").accept = `image/*,.tif,.tiff${info.heic ? ",.heic,.heif" : ""}`;
+  $("file").accept = `image/*,.tif,.tiff,.dcm${info.heic ? ",.heic,.heif" : ""}`;
 }
