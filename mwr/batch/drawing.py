@@ -29,7 +29,7 @@ _TICK = Fraction(1, 90_000)
 
 def caption(prediction: Prediction, classes: Sequence[str] = ()) -> str:
     chances = prediction.track_at_least or prediction.at_least or {}
-    said = (f"{threshold}+ {chance:.0%}" for threshold, chance in chances.items())
+    said = (f"{threshold}+ {chance:.0%}" for threshold, chance in chances.items() if chance >= 0)
     return ", ".join([_rank_text(prediction, classes), *said])
 
 
@@ -53,7 +53,9 @@ def draw(
         x, y, width, height = prediction.box or (0, 0, *image.size)
         size, text = max(12, width // 7), caption(prediction, classes)
         colour, text = (
-            (_UNFAMILIAR, f"{text} unfamiliar") if prediction.unfamiliar else (_FAMILIAR, text)
+            (_UNFAMILIAR, f"{text} {prediction.doubt}")
+            if prediction.unfamiliar
+            else (_FAMILIAR, text)
         )
         if prediction.box:
             pen.rectangle((x, y, x + width, y + height), outline=colour, width=max(2, width // 60))

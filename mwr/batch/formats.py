@@ -29,6 +29,8 @@ CSV_COLUMNS.insert(CSV_COLUMNS.index("converged") + 1, "error")
 _TRACK_TYPES = {name: ROW_TYPES[name] for name in ("source", "track", "track_rank")}
 _TRACK_TYPES |= {"frames": int, "start": float, "end": float, "error": str, "unfamiliar": bool}
 """The fields that `--summary` always has."""
+_NEWER = {"doubt": str}
+"""Columns that come after those of the chances."""
 _ROWS_IN_GROUP = 50_000
 
 Write = Callable[[Sequence[Row]], None]
@@ -87,7 +89,11 @@ class _Table:
             self.widths["most_likely"] = max(len("most_likely"), label, rank)
 
     def __call__(self, row: Row) -> str:
-        shown = row | {name: f"{each:.3f}" for name, each in self.chances.cells(row).items()}
+        shown = row | {
+            name: f"{each:.3f}"
+            for name, each in self.chances.cells(row).items()
+            if each is not None
+        }
         if not isinstance(row.get("most_likely", ""), str):
             shown["most_likely"] = self.chances.name_of(row["most_likely"])
         if self.units and isinstance(row.get("value"), float):
@@ -104,8 +110,8 @@ class _Table:
         if problem := row.get("error", "no face found" * (row.get("faces") == 0)):
             line += f": {printable(problem)}"
         if row.get("unfamiliar"):
-            line += ": unfamiliar"
-        if probabilities := row.get("probabilities"):
+            line += f": unfamiliar ({row['doubt']})"
+        if any(probabilities := row.get("probabilities", ())):
             line += f"\nprobabilities: {printable(self.chances.likely_ranks(probabilities))}"
         if nearest := row.get("nearest"):
             named = (f"{each['file'] or 'unnamed'} ({each['rank']})" for each in nearest)
@@ -127,7 +133,7 @@ def text_writer(
     """`begun` has the columns of the header, if the file already has one."""
     line: Callable[[Row], str] = _json_line
     chances = ChanceColumns(manifest, extras, tracks=faces and not summary)
-    columns = begun or [*(_TRACK_TYPES if summary else CSV_COLUMNS), *chances.names]
+    columns = begun or [*(_TRACK_TYPES if summary else CSV_COLUMNS), *chances.names, *_NEWER]
     if kind == "csv":
         line = partial(_csv_line, columns, chances)
     if kind == "table":
@@ -166,7 +172,9 @@ def arrow_table(
 
     asked = {"at_least": bool(extras.at_least)}
     asked |= dict.fromkeys(("probabilities", "most_likely"), extras.probabilities)
-    hints = _TRACK_TYPES | {name: ROW_TYPES[name] for name in asked} if summary else ROW_TYPES
+    hints = (
+        _TRACK_TYPES | {name: ROW_TYPES[name] for name in asked} | _NEWER if summary else ROW_TYPES
+    )
     columns = {k: type_of(v) for k, v in hints.items() if asked.get(k.removeprefix("track_"), True)}
     stored = [row | {"source": stored_source(row["source"], "parquet")} for row in rows]
     return pa.Table.from_pylist(stored, pa.schema(columns))

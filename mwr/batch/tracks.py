@@ -51,6 +51,10 @@ class _Tracks:
             track["frames"] += 1
             self._unfamiliar[row["track"]] += row["unfamiliar"]
             track["unfamiliar"] = 2 * self._unfamiliar[row["track"]] >= track["frames"]
+            if not track["unfamiliar"]:
+                track.pop("doubt", None)
+            elif "doubt" in row:
+                track["doubt"] = row["doubt"]
         if is_live(first["source"]):
             # It may never end, so its rows cannot wait for that.
             gone = [n for n, each in self._open.items() if first["time"] - each["end"] > PATIENCE]

@@ -13,14 +13,17 @@ from mwr.data.images.preprocessing import Preprocessing
 from mwr.faces.alignment import lies_on_template
 from mwr.faces.looks import Cut, Detection, Detector, Look, View, distinct, others
 from mwr.faces.options import FaceOptions
+from mwr.faces.quality import Pose, Tone, doubt, pose_of, tone_of
 from mwr.faces.yunet import YuNet
 
 # YuNet sees faces of about 10 to 400 pixels, so a search looks twice: once for the small faces, and
 # once at a small copy with a margin, for those that fill the frame. Its time and its memory grow
 # with the pixels, so the first look is bounded by its area. A small picture is reduced a little
 # too, which nearly halves the time and loses only faces of under 14 pixels.
-FINE_PIXELS, FINE_SIDE, FINE_SCALE = 1024 * 768, 2048, 0.75
+FINE_PIXELS, FINE_SIDE, FINE_SCALE = 1024 * 768, 1216, 0.75
 COARSE_SIDE, COARSE_SHARE, COARSE_MARGIN = 128, 0.23, 16
+# Where that loses faces of 32 pixels, tiles are searched at a half of the picture's size too.
+LEAST_FINE_SCALE, SMALL_STEP, _SEEN_SIDE = 0.5, 2, 24
 # A close look is at a square of this many times a face's length, scaled to this side.
 _CLOSE_LENGTHS, CLOSE_SIDE = 1.6, 96
 _TILE, _TILE_OVERLAP = (1024, 768), 128
@@ -31,6 +34,9 @@ _HINT, UPRIGHT = 0.3, 0.92
 # photo does not gain a face that is not there.
 _TURNED, _TURNED_FACE = 0.8, 0.88
 LARGE_SHARE = 0.45
+# A lone face of 32 pixels can get as low a score as this, and then a high one in a close look. So
+# the best few of such small hints get one: one for so many of the picture's pixels, up to a limit.
+_FAINT, _SMALL_SIDE, _PIXELS_FOR_A_HINT, _MOST_HINTS = 0.03, 64, 250_000, 32
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,14 @@ class Face:
     score: float
     pixels: Any
     """The encoder's input, where the detector's `cut` left it."""
+    pose: Pose
+    faces: int = 1
+    """How many the picture has."""
+
+    def doubt(self) -> str | None:
+        """On a GPU, ask only once the crop has been ranked."""
+        on_host = isinstance(self.pixels, np.ndarray)
+        return doubt(self.pose, tone_of(self.pixels) if on_host else Tone(*self.pixels.tone))
 
 
 class FaceFinder:
@@ -65,11 +79,7 @@ class FaceFinder:
     ) -> list[Face]:
         """Every face of a photo, the largest first. `keep_crops` aligns none that is already."""
         with self.detector.hold([picture]) as (held,):
-            found = self.search(held)
-            if _best(found) < _TURNED and not self.options.thorough and _is_reduced(held.size):
-                small = self._in_tiles(held, round(held.size[0] * fine_scale(*held.size)), 0)
-                found = distinct([*found, *(each for each in small if each.score >= _TURNED)])
-            return self.aligned([(held, found)], preprocessing, keep_crops, most)[0]
+            return self.aligned([(held, self.search(held))], preprocessing, keep_crops, most)[0]
 
     def aligned(
         self,
@@ -79,16 +89,22 @@ class FaceFinder:
         most: int | None = None,
     ) -> list[list[Face]]:
         """The faces of each picture that the options admit, cut out together."""
-        kept = [list(self._admitted(found, picture.size))[:most] for picture, found in pictures]
+        kept = [list(self._admitted(found, picture.size)) for picture, found in pictures]
         cuts = []
         for (picture, _), own in zip(pictures, kept, strict=True):
-            for each, _ in own:
+            for each, _ in own[:most]:
                 is_crop = keep_crops and lies_on_template(
                     each.landmarks, picture.size, preprocessing
                 )
                 cuts.append(Cut(picture, preprocessing, None if is_crop else each.landmarks))
         crops = iter(self.detector.cut(cuts))
-        return [[Face(box, round(e.score, 4), next(crops)) for e, box in own] for own in kept]
+        return [
+            [
+                Face(box, round(e.score, 4), next(crops), pose_of(e, picture.size), len(own))
+                for e, box in own[:most]
+            ]
+            for (picture, _), own in zip(pictures, kept, strict=True)
+        ]
 
     def _admitted(self, found: list[Detection], size: Size) -> Iterator[tuple[Detection, Region]]:
         for each in sorted(found, key=lambda each: -math.prod(each.size)):
@@ -102,9 +118,12 @@ class FaceFinder:
     def search(self, picture: Picture, turn: int = 0) -> list[Detection]:
         """Look at the whole picture, first with `turn`. The surest face comes first."""
         (fine, coarse), least = _whole_views(picture), min(self._least, _HINT)
+        faint: list[Detection] = []
 
         def look(turn: int) -> list[Detection]:
-            (found,) = self.detector.look([Look(fine, turn, least)])
+            (found,) = self.detector.look([Look(fine, turn, _FAINT)])
+            faint.extend(found)
+            found = [each for each in found if each.score > least]
             sure = [each for each in found if each.score >= UPRIGHT]
             # Beside a face of this size there is no room for one that only the second look sees.
             if not any(max(each.size) > LARGE_SHARE * max(picture.size) for each in sure):
@@ -119,9 +138,12 @@ class FaceFinder:
         if _best(found) < _TURNED:
             turned = (each for other in range(4) if other != turn for each in look(other))
             found = distinct([*found, *(each for each in turned if each.score >= _TURNED)])
+        turn = found[0].turn if found else turn
+        found = distinct([*found, *self._small_ones(picture, faint, found, turn)])
         if self.options.thorough:
-            tiles = self._in_tiles(picture, fine.size[0], found[0].turn if found else turn)
-            found = distinct([*found, *tiles])
+            found = distinct(
+                [*found, *self._in_tiles(picture, 1, _TILE_OVERLAP, turn, self._least)]
+            )
         return found
 
     def near(self, picture: Picture, faces: Sequence[Detection]) -> list[Detection]:
@@ -129,6 +151,23 @@ class FaceFinder:
         looks = [Look(_close_view(picture, face), face.turn, self._least) for face in faces]
         found = zip(faces, self.detector.look(looks), strict=True)
         return distinct(each for face, own in found for each in _around(face, own))
+
+    def _small_ones(
+        self, picture: Picture, hints: list[Detection], found: list[Detection], turn: int
+    ) -> list[Detection]:
+        """The small faces that are not yet found, from those hints and from tiles."""
+        hints = [each for each in hints if each.turn == turn and min(each.size) < _SMALL_SIDE]
+        if (scale := fine_scale(*picture.size)) < LEAST_FINE_SCALE:
+            # The tiles need to overlap only by a face that the first look cannot see.
+            overlap = min(round(_SEEN_SIDE / scale / SMALL_STEP), min(_TILE) // 2)
+            hints += self._in_tiles(picture, SMALL_STEP, overlap, turn, _FAINT)
+        hints = others(sorted(hints, key=lambda each: -each.score), found)
+        sure = distinct(each for each in hints if each.score >= self._least)
+        most = min(math.prod(picture.size) // _PIXELS_FOR_A_HINT, _MOST_HINTS)
+        weak = others([each for each in hints if each.score < self._least][:most], sure)
+        # A close look also places their landmarks better.
+        close = [each for each in self.near(picture, sure + weak) if each.score >= _TURNED]
+        return others(close + others(sure, close), found)
 
     def _upright(self, picture: Picture, hints: list[Detection]) -> list[Detection]:
         """Each face in the turn in which it is surest."""
@@ -144,22 +183,22 @@ class FaceFinder:
         chosen = (h if b.turn == h.turn and h.score >= self._least else b for h, b in best.items())
         return distinct(each for each in chosen if each.score >= self._least)
 
-    def _in_tiles(self, picture: Picture, searched_width: int, turn: int) -> Iterator[Detection]:
-        """Search at full size, and at each quarter of that which is still larger than before."""
-        step, (width, height) = 1, picture.size
-        while width / step > searched_width:
-            starts = (
-                range(0, max(1, length - _TILE_OVERLAP * step), (tile - _TILE_OVERLAP) * step)
-                for length, tile in zip(picture.size, _TILE, strict=True)
-            )
-            for x, y in product(*starts):
-                tile = x, y, min(width, x + _TILE[0] * step), min(height, y + _TILE[1] * step)
-                size = _scaled((tile[2] - x, tile[3] - y), 1 / step)
-                (found,) = self.detector.look(
-                    [Look(View(picture, tile, size, size), turn, self._least)]
-                )
-                yield from (each for each in found if _is_whole(each, tile, picture.size))
-            step *= 4
+    def _in_tiles(
+        self, picture: Picture, step: int, overlap: int, turn: int, least: float
+    ) -> Iterator[Detection]:
+        """Search at one pixel in `step`."""
+        starts = (
+            range(0, max(1, length - overlap * step), (tile - overlap) * step)
+            for length, tile in zip(picture.size, _TILE, strict=True)
+        )
+        for x, y in product(*starts):
+            ends = zip(_TILE, picture.size, (x, y), strict=True)
+            width, height = (min(most, (whole - start) // step) for most, whole, start in ends)
+            tile = x, y, x + width * step, y + height * step
+            if width and height:
+                view = View(picture, tile, (width, height), (width, height))
+                (found,) = self.detector.look([Look(view, turn, least)])
+                yield from (each for each in found if _is_whole(each, tile, picture.size, step))
 
 
 def _whole_views(picture: Picture) -> tuple[View, View]:
@@ -198,20 +237,16 @@ def fine_scale(width: int, height: int) -> float:
     return min(FINE_SCALE, by_area, FINE_SIDE / max(width, height))
 
 
-def _is_reduced(size: Size) -> bool:
-    return fine_scale(*size) < FINE_SCALE
-
-
 def _best(found: list[Detection]) -> float:
     return max((each.score for each in found), default=0.0)
 
 
-def _is_whole(face: Detection, tile: Region, size: Size) -> bool:
+def _is_whole(face: Detection, tile: Region, size: Size, step: int) -> bool:
     """A face that a tile's inner edge cuts lies whole in the next tile."""
     (least, most), margin = face.points[:2], max(face.size) / 8
     gaps = least.real - tile[0], least.imag - tile[1], tile[2] - most.real, tile[3] - most.imag
     edges = zip(gaps, tile, (0, 0, *size), strict=True)
-    return all(gap > margin or edge == outer for gap, edge, outer in edges)
+    return all(gap > margin or abs(edge - outer) < step for gap, edge, outer in edges)
 
 
 def _scaled(size: Size, scale: float) -> Size:

@@ -26,7 +26,7 @@ class FaceOptions(DetectorOption):
     # Below 0.1 the detector finds a face at almost every place.
     min_score: float = option(0.6, "Leave out faces with a lower score.", least=0.1, most=1)
     min_face: int = option(0, "Leave out faces whose box has a shorter side.", "PIXELS", least=0)
-    thorough: bool = option(False, "Also search a large photo in tiles, for small faces.")
+    thorough: bool = option(False, "Also search at full size, for faces of under 32 pixels.")
     detector_device: str = option(
         "auto", "Where faces are found. `auto` is where the model runs.", choices=("auto", "cpu")
     )

@@ -68,11 +68,12 @@ class Graph:
 
     def model(self, name: str, **outputs: tuple["Value", Shape | None]) -> onnx.ModelProto:
         """It names no release of ours, since a file's checksum is in its engine's cache key."""
-        described = []
+        described, read = [], {name for node in self.nodes for name in node.input}
+        casts = {node.output[0]: node for node in self.nodes if node.op_type == "Cast"}
         for key, (value, shape) in outputs.items():
-            if len(outputs) == 1 and self.nodes[-1].output == [value.name]:
+            if value.dtype == np.uint8 and value.name in casts.keys() - read:
                 # TensorRT refuses uint8 between two nodes, also if the second only names it.
-                self.nodes[-1].output[0], value = key, Value(self, key, value.dtype)
+                casts[value.name].output[0], value = key, Value(self, key, value.dtype)
             described.append(value.named(key).described(shape))
         return helper.make_model(
             helper.make_graph(self.nodes, name, self.inputs, described, self.weights),

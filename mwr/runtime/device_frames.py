@@ -15,6 +15,7 @@ from mwr.data.images.decoding import check_size
 from mwr.data.images.loading import Pixels
 from mwr.data.images.pictures import SAME_COLOURS, Layout, Photo, Region, Size
 from mwr.errors import ImageError, first_line
+from mwr.method.arrays import Array
 
 _LEGACY_STREAM = 1
 # DLPack's numbers for CUDA's plain and managed memory, and for uint8 as (kind, bits, lanes).
@@ -45,6 +46,8 @@ class DeviceFrame:
     owner: object
     """Keeps the memory alive."""
     download: Callable[[range], Pixels]
+    tone: Array | None = None
+    """For a face's crop: its `quality.Tone`, which has arrived once the crop has been read."""
     _photo: Photo | None = field(default=None, init=False)
 
     @property

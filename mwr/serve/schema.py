@@ -7,6 +7,10 @@ from pydantic import BaseModel, Field, create_model
 from mwr.batch.rows import ROW_TYPES
 
 _FIELDS: dict[str, Any] = {name: (hint | None, None) for name, hint in ROW_TYPES.items()}
+# A chance that is withheld is null.
+for _prefix in ("", "track_"):
+    _FIELDS[f"{_prefix}at_least"] = dict[str, float | None] | None, None
+    _FIELDS[f"{_prefix}probabilities"] = list[float | None] | None, None
 _FIELDS["source"] = str, ...
 Row = create_model("Row", **_FIELDS)
 

@@ -36,7 +36,7 @@ def in_each_format(folder, *arguments, fails=False):
 def test_every_format_has_the_chances(named, pictures, tmp_path):
     rows, flat, shown = in_each_format(tmp_path, named, pictures[23], "gone.png", *BOTH, fails=True)
     each = [f"probability_{name}".replace("\n", "\\n") for name in NAMES]
-    assert list(flat[0]) == [*CSV_COLUMNS, "at_least_wet", "at_least_a, b", "most_likely", *each]
+    assert list(flat[0]) == [*CSV_COLUMNS, "at_least_wet", "at_least_a, b", "most_likely", *each, "doubt"]
     row = rows[0]
     assert [float(flat[0][name]) for name in each] == row["probabilities"]
     assert {k: float(flat[0][f"at_least_{k}"]) for k in ("wet", "a, b")} == row["at_least"]
@@ -47,7 +47,9 @@ def test_every_format_has_the_chances(named, pictures, tmp_path):
     assert f" {name} ({max(row['probabilities']):.0%})" in likely
 
 
-def test_a_track_has_the_mean_of_its_frames(named, tmp_path):
+def test_a_track_has_the_mean_of_its_frames(named, tmp_path, monkeypatch):
+    # A face is nothing like this model's glasses.
+    monkeypatch.setattr("mwr.runtime.results.reporter.is_unfamiliar", lambda shares, _: shares < 0)
     frames = [
         scene((320, 180), (portrait(128).point(lambda v, n=n: v + 9 * n), (9, 9))) for n in range(4)
     ]

@@ -107,7 +107,7 @@ def test_a_failed_write_names_its_file_and_its_cause(bundle, glasses, tmp_path, 
 
 
 def test_a_stream_that_changes_its_size(tmp_path):
-    whole = scene((640, 360), (portrait(200), (380, 40)))
+    whole = scene((640, 360), (portrait(256), (340, 30)))
     parts = [whole, whole.resize((320, 180)), Image.new("RGB", (200, 360), "white")]
     clips = [write_clip(tmp_path / f"{n}.ts", [each] * 3) for n, each in enumerate(parts)]
     (joined := tmp_path / "all.ts").write_bytes(b"".join(each.read_bytes() for each in clips))

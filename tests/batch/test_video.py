@@ -30,7 +30,7 @@ def test_rows_have_their_time_and_track(bundle, clip):
     found = [(row["frame"], row["time"], row.get("track")) for row in rows]
     assert found == [(0, 0, None), (2, 0.2, 0), (4, 0.6, 0), (4, 0.6, 1)]
     header = mwr("predict", bundle, clip, "--format", "csv").stdout.splitlines()[0]
-    assert header.endswith("score,time,track,track_rank")
+    assert header.endswith("score,time,track,track_rank,doubt")
 
 
 def test_a_summary_has_a_row_for_each_track(bundle, clip, tmp_path):

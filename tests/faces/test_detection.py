@@ -14,6 +14,7 @@ from mwr.faces.detector_graph import detector_graph
 from mwr.faces.looks import Look, View
 from mwr.faces.options import DETECTOR_GRAPH, YUNET, FaceOptions
 from mwr.faces.yunet import YuNet
+from tests.clips import scene
 from tests.support import AGES, UTK, json_lines, mwr, needs_data, portrait, refusal
 
 
@@ -135,10 +136,22 @@ def test_a_thorough_search_finds_small_faces_once_also_on_a_tiles_edge(bundle):
     assert found == [pytest.approx((x + 20, y + 13), abs=6) for x, y in sorted(corners)]
 
 
+@pytest.mark.parametrize("size", [(4000, 3000), (2160, 3840), (2400, 1700), (9001, 701)])
+def test_small_faces_are_found_beside_a_large_one(starter, size):
+    large, small = portrait(1000).crop((250, 150, 800, 750)), portrait(96)  # A face of 32 pixels.
+    corners = [(n * (size[0] - 700) // 5 + 600, n * (size[1] - 120) // 5) for n in range(6)]
+    found = starter.predict_faces(scene(size, (large, (0, 0)), *((small, at) for at in corners)))
+    assert sorted(each.box[:2] for each in found[1:]) == [
+        pytest.approx((x + 33, y + 21), abs=6) for x, y in corners
+    ]
+    assert [each.doubt for each in found] == [None, *["small"] * 6]
+    assert {each.faces for each in found} == {7}
+
+
 def test_a_tile_gives_no_face_that_its_edge_cuts():
     photo = Image.new("RGB", (1400, 200), "grey")
     photo.paste(portrait(160), (935, 0))
-    (whole,) = FaceFinder()._in_tiles(Photo(photo), 700, 0)
+    (whole,) = FaceFinder()._in_tiles(Photo(photo), 1, 128, 0, 0.6)
     assert whole.points[0].real < 1024 < whole.points[1].real
 
 

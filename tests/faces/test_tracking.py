@@ -13,7 +13,7 @@ LOOKS = [
 
 
 def numbers(tracker, time, *places):
-    faces = [Face((x, 0, 100, 100), 1.0, None) for _, x in places]
+    faces = [Face((x, 0, 100, 100), 1.0, None, None) for _, x in places]
     looks = {x: np.asarray(LOOKS[who]) for who, x in places}
     picture = SimpleNamespace(size=(1280, 720), part=lambda region, _: looks[region[0]])
     return [track.number for track in tracker.assign(faces, time, picture)]

@@ -29,7 +29,7 @@ class Arithmetic:
 
     def __call__(self, inputs):
         if "store" in inputs:
-            return [self._row_by_row(inputs)]
+            return self._row_by_row(inputs)
         if "images" not in inputs:
             return self.session.run(None, inputs)
         return [np.stack([self._encode(image) for image in inputs["images"]])]
@@ -42,10 +42,10 @@ class Arithmetic:
         ]
         keys = [b"".join(map(np.ndarray.tobytes, row.values())) for row in rows]
         found = {
-            k: self.session.run(None, inputs | row)[0]
+            k: self.session.run(None, inputs | row)
             for k, row in dict(zip(keys, rows, strict=True)).items()
         }
-        return np.concatenate([found[key] for key in keys])
+        return [np.concatenate(each) for each in zip(*map(found.get, keys), strict=True)]
 
     def _encode(self, image):
         """Padding and the probe repeat their images, and a VGG16 pass is slow on a CPU."""

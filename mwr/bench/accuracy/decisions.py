@@ -133,6 +133,8 @@ class Decision:
 
     def _calibration(self) -> Scores:
         """The mean gap between chance and outcome, in bins of equal width."""
+        if not len(self.chances):
+            return estimate("calibration_error", self.chances) | {"reliability": []}
         places = np.minimum((self.chances * _BINS).astype(int), _BINS - 1)
         bins = [places == place for place in np.unique(places)]
         gaps = [self.chances[own] - self.reached[own] for own in bins]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mwr.bench.accuracy.decisions import Scores, estimate
+from mwr.bench.accuracy.groups import bands, group_of, parts
 from mwr.bench.accuracy.options import DecisionOptions
 from mwr.bench.accuracy.scores import (
     Case,
@@ -20,14 +21,13 @@ from mwr.bench.accuracy.scores import (
     mae_interval,
     mean_interval,
     most_likely_scores,
-    nearest_ranks,
     ranks_and_labels,
     scores,
 )
 from mwr.bundle.manifest import Manifest
 from mwr.bundle.reader import Bundle
 from mwr.data.lists.outliers import check_strays
-from mwr.data.lists.samples import ListOptions, Sample, read_list
+from mwr.data.lists.samples import ListOptions, Sample, read_lists
 from mwr.errors import InputError, NoFaceError, require
 from mwr.files import PathLike
 from mwr.method.arrays import Array
@@ -35,6 +35,7 @@ from mwr.progress import progress
 from mwr.runtime.crops import finds_faces
 from mwr.runtime.predictor import Predictor
 from mwr.runtime.results.chances import Extras, threshold_rank
+from mwr.text import printable
 
 log = logging.getLogger(__name__)
 _STAGES = {"initial": "initial_rank", "global": "global_rank", "local": "rank"}
@@ -42,7 +43,7 @@ _STAGES = {"initial": "initial_rank", "global": "global_rank", "local": "rank"}
 
 def evaluate(
     bundle: PathLike,
-    labels: PathLike,
+    labels: PathLike | Sequence[PathLike],
     *,
     faces: bool = False,
     cs: Sequence[int] = (),
@@ -50,7 +51,7 @@ def evaluate(
     report: PathLike | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Score a bundle on a label list. Returns what `mwr eval --format json` prints.
+    """Score a bundle on a label list, or on several. Returns what `mwr eval --format json` prints.
 
     A model of faces, or any with `faces`, is scored on each image's largest face, and images with
     none are counted apart. With `max_mae`, the result's `passed` says whether it was kept. The
@@ -61,12 +62,15 @@ def evaluate(
     extras = Extras(at_least=asked.threshold, probabilities=bool(manifest.distribution))
     extras.check(manifest)
     thresholds = {text: threshold_rank(text, manifest) for text in extras.at_least}
-    samples = read_list(labels, replace(ListOptions.take(options), classes=manifest.classes))
+    lists = [labels] if isinstance(labels, str | os.PathLike) else labels
+    samples = read_lists(lists, replace(ListOptions.take(options), classes=manifest.classes))
     check_strays(samples, manifest.span)
-    for column in by:
-        if column.casefold() != "rank":
-            samples[0].column(column)
-    spreads = {s: label_spread(s) for s in samples if "stdv" in s.fields}
+    names = [printable(os.fspath(each)) for each in lists]
+    by = [*by, *["list"] * (len(lists) > 1 and "list" not in by)]
+    groups = {column: group_of(samples, column, manifest, names) for column in by}
+    spreads = (
+        {s: label_spread(s) for s in samples} if all("stdv" in s.fields for s in samples) else {}
+    )
     if report:
         require("matplotlib", "plots")
         from mwr.bench.accuracy.report import check_folder, write_report
@@ -95,6 +99,7 @@ def evaluate(
         """What the whole list and each group have alike."""
         found = scored(some) | _coverage(some, manifest)
         if thresholds:
+            found["no_chance"] = sum(bool(case.prediction.unfamiliar) for case in some)
             found["thresholds"] = {
                 text: decision(some, text, rank).scores(limit, cut_offs[text])
                 for text, rank in thresholds.items()
@@ -119,8 +124,13 @@ def evaluate(
         named = manifest.classes and column.casefold() == "rank"
         result["by"][column] = {
             key: judged(some) | ({"label": manifest.classes[int(key)]} if named else {})
-            for key, some in _parts(cases, column, manifest).items()
+            for key, some in parts(cases, groups[column]).items()
         }
+    result["true_ranks"] = {
+        key: {name: scored(some)[name] for name in ("count", "mae", "bias")}
+        | _coverage(some, manifest)
+        for key, some in parts(cases, bands(samples, manifest)).items()
+    }
     result["confusion"] = confusion(*ranks_and_labels(cases), manifest)
     result["setup"] = asdict(model.setup)
     if report:
@@ -152,7 +162,8 @@ def _cases(
         if isinstance(result, list):
             # A long list's distributions would fill the memory.
             kept = replace(result[0], probabilities=None)
-            cases.append(Case(sample, kept, max(result[0].probabilities or [0.0])))
+            sureness = 0.0 if kept.unfamiliar else max(result[0].probabilities or [0.0])
+            cases.append(Case(sample, kept, sureness))
         elif not isinstance(result, NoFaceError):
             raise sample.error(result)
     if not cases:
@@ -187,18 +198,6 @@ def _coverage(cases: Sequence[Case], manifest: Manifest) -> dict[str, float]:
     return {"coverage": 100 * float(covered.mean()), "interval_width": float((high - low).mean())}
 
 
-def _parts(cases: Sequence[Case], column: str, manifest: Manifest) -> dict[str, list[Case]]:
-    if by_rank := column.casefold() == "rank":
-        keys = nearest_ranks(np.array([case.sample.label for case in cases]), manifest).tolist()
-    else:
-        keys = [case.sample.column(column) for case in cases]
-    parts: dict[Any, list[Case]] = {}
-    for key, case in zip(keys, cases, strict=True):
-        parts.setdefault(key, []).append(case)
-    numeric = by_rank or all(key.removeprefix("-").isdecimal() for key in parts)
-    return {str(key): parts[key] for key in sorted(parts, key=float if numeric else str)}
-
-
 def compared(
     cases: Sequence[Case], others: Mapping[Sample, Case], thresholds: Mapping[str, float]
 ) -> Scores | None:
@@ -213,8 +212,13 @@ def compared(
     found["mae_difference_interval"] = mean_interval(own - other)
     found |= {"better": int((own < other).sum()), "worse": int((own > other).sum())}
     found["thresholds"] = {}
+    both = [
+        (a, b)
+        for a, b in zip(ours, theirs, strict=True)
+        if not (a.prediction.unfamiliar or b.prediction.unfamiliar)
+    ]
     for text, rank in thresholds.items():
-        first, second = decision(ours, text, rank), decision(theirs, text, rank)
+        first, second = (decision([pair[side] for pair in both], text, rank) for side in (0, 1))
         found["thresholds"][text] = _paired("auc", first.placements, second.placements) | _paired(
             "brier", [first.squared_errors], [second.squared_errors]
         )

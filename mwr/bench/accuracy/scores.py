@@ -35,6 +35,8 @@ def ranks_and_labels(cases: Sequence[Case], field: str = "rank") -> tuple[Array,
 
 
 def decision(cases: Sequence[Case], threshold: str, rank: float) -> Decision:
+    """On the cases that have a chance."""
+    cases = [case for case in cases if not case.prediction.unfamiliar]
     chances, truth = ranks_and_labels(cases, "at_least")
     own = np.array([each[threshold] for each in chances])
     return Decision(own, truth >= rank, ranks_and_labels(cases)[0] >= rank)

@@ -21,7 +21,7 @@ _OVERALL = {
     "kappa": "quadratic weighted kappa",
     "constant_mae": "MAE of the best constant guess",
 }
-_APART = ("label", "thresholds", "against")
+_APART = ("label", "no_chance", "thresholds", "against")
 _MOST_IN_MATRIX = 12
 
 
@@ -53,7 +53,10 @@ def evaluation_text(result: dict[str, Any]) -> str:
     if "no_face" in result:
         notes.append(f"The detector is {printable(result['detector'])}.")
         notes.append(f"Images with no face, which are not scored: {result['no_face']}.")
-    parts = [_scores(column, own) for column, own in result["by"].items()]
+    if "no_chance" in result:
+        notes.append(f"Images with no chance, which are in no decision: {result['no_chance']}.")
+    groups = {"true rank": result["true_ranks"], **result["by"]}
+    parts = [_scores(column, own) for column, own in groups.items()]
     labels, counts = (result["confusion"][key] for key in ("labels", "counts"))
     if len(labels) <= _MOST_IN_MATRIX:
         rows = [[label, *row] for label, row in zip(labels, counts, strict=True)]

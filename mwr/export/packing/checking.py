@@ -15,17 +15,21 @@ from PIL import Image
 from mwr.batch.sources import image_paths, prepared_images
 from mwr.bundle.reader import Bundle
 from mwr.bundle.subject import FACES
-from mwr.data.images.loading import Pixels
+from mwr.data.images.loading import Pixels, image_size
 from mwr.errors import BundleError, ImageError
-from mwr.export.packing.forms import PIXELS
+from mwr.export.packing.forms import PIXELS, ROWS
+from mwr.export.packing.results import DISTRIBUTION
 from mwr.faces.detection import Face, FaceFinder
 from mwr.faces.drawn import drawn_face
+from mwr.faces.looks import Detection
+from mwr.faces.quality import pose_of
 from mwr.files import PathLike
 from mwr.method.arrays import Array, Arrays
 from mwr.progress import progress
 from mwr.runtime.backends.interface import Backend
 from mwr.runtime.backends.probe import synthetic_images
 from mwr.runtime.crops import Crop, Cropper
+from mwr.runtime.results.chances import Chances, Extras
 from mwr.runtime.results.reporter import Reporter
 
 _SYNTHETIC, _MOST_CHECKED, _BATCH = 8, 1000, 4
@@ -49,6 +53,8 @@ class Checker:
     def __init__(self, bundle: Bundle, backend: Backend, session: Any) -> None:
         self._manifest, self._backend, self._session = bundle.manifest, backend, session
         self._reporter = Reporter(bundle.manifest, backend.arrays, bundle.distribution())
+        every = Extras(probabilities=True)
+        self._chances = Chances(bundle.manifest, every) if bundle.manifest.distribution else None
         self._differences: list[str | None] = []
 
     def crops(self, inputs: Sequence[PathLike]) -> Counts:
@@ -80,7 +86,7 @@ class Checker:
             found, crops = self._run(photo=photo), cropper(photo)
             assert isinstance(crops, list)
             if len(found[PIXELS]):
-                self._compare(found, found[PIXELS])
+                self._compare(found, found[PIXELS], _faces(found, photo))
             rows = [_row_of(crop, found) for crop in crops]
             if strict and not (rows == [*range(len(found[PIXELS]))] and _alike(crops, found)):
                 raise BundleError(
@@ -101,22 +107,26 @@ class Checker:
     def _expected(self, pixels: Any, like: Arrays, faces: Sequence[Face] = ()) -> Arrays:
         with self._backend.load(pixels) as loaded:
             reported = self._reporter.report(loaded, faces=faces)
-        columns = reported.as_dict() | {"probabilities": reported.distributions}
+        columns = (self._chances.added_to(reported) if self._chances else reported).as_dict()
+        columns[DISTRIBUTION] = reported.distributions
         return {name: columns[name].astype(like[name].dtype) for name in like if name in columns}
 
-    def _compare(self, found: Arrays, pixels: Pixels) -> Array:
+    def _compare(self, found: Arrays, pixels: Pixels, faces: Sequence[Face] = ()) -> Array:
         """Note the first output that differs in each row, and return the `Predictor`'s ranks."""
-        about = zip(found.get("box", ()), found.get("score", ()), pixels, strict=False)
-        faces = [Face(*each) for each in about]
         expected, manifest = self._expected(pixels, found, faces), self._manifest
         wrong: dict[str, Any] = {}
         for name, theirs in expected.items():
-            ours, limit = found[name], _SHARES if name in ("familiarity", "probabilities") else 0
+            ours, limit = (
+                found[name],
+                _SHARES if name in ("familiarity", "probabilities", DISTRIBUTION) else 0,
+            )
             if name == "value":
                 ours, theirs = map(manifest.units.place, (ours, theirs))
                 limit = _STEPS * manifest.method.rank_step
-            close = np.abs(np.subtract(ours, theirs, dtype=float)) <= limit
+            close = np.isclose(ours, theirs, 0, limit, equal_nan=True)
             wrong[name] = ~close.reshape(len(pixels), -1).all(axis=1)
+        if DISTRIBUTION in wrong:  # A wrong flag also withholds the wrong rows, so this goes last.
+            wrong["probabilities"] = wrong.pop("probabilities") | wrong.pop(DISTRIBUTION)
         for row in range(len(pixels)):
             self._differences.append(next((name for name in wrong if wrong[name][row]), None))
         return expected["rank"]
@@ -129,6 +139,17 @@ class Checker:
                 f"nothing was written: {len(wrong)} of {count} results differ from the "
                 f"Predictor's, in {' and '.join(sorted(set(wrong)))}"
             )
+
+
+def _faces(found: Arrays, photo: Pixels) -> list[Face]:
+    """Those that the file found, as the runtime holds them."""
+    faces = []
+    for at, row in enumerate(found.get(ROWS, ())):
+        pose = pose_of(
+            Detection(row[:14].astype(float).view(complex), row[14], 0), image_size(photo)
+        )
+        faces.append(Face(found["box"][at], row[14], found[PIXELS][at], pose))
+    return faces
 
 
 def _decoded(cropper: Cropper, path: str) -> Pixels:

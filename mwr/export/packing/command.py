@@ -81,7 +81,7 @@ def pack(
     with closing(CpuBackend(source, variant, RuntimeOptions())) as backend:
         checker = checking.Checker(source, backend, cpu_session(model.SerializeToString()))
         counts = checker.photos(check, faces) if faces or resize else checker.crops(check)
-    if model.graph.output[-1].name == forms.PIXELS:
+    while model.graph.output[-1].name in forms.FOR_THE_CHECK:
         del model.graph.output[-1], model.graph.node[-1]
     if to == "onnx":
         with atomic_file(out) as scratch:

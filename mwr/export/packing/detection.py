@@ -1,4 +1,4 @@
-"""`FaceFinder.search` in a graph: its two looks at the upright photo.
+"""`FaceFinder.search` in a graph: its looks at the whole of the upright photo.
 
 A face is a row as the detector's graph gives it: its box's two corners, five landmarks, its score.
 """
@@ -33,6 +33,13 @@ def found_faces(photo: Value) -> Value:
 
     faces = either((large & sure.with_axis(1)).count() > 0, lambda: first, with_second_look)
     faces = _distinct(faces[faces[:, 14].sorted()[1]])
+
+    def with_small_ones() -> Value:
+        half = scaled(photo, _times(size, size.like(1 / detection.SMALL_STEP)), exact=False)
+        small = _look("small/", half, size, 0)
+        return faces.op("Concat", _those(small, _same(small, faces).count(1) < 1), axis=0)
+
+    faces = either(scale < detection.LEAST_FINE_SCALE, with_small_ones, lambda: faces)
     faces = _those(faces, (boxes(faces, size)[:, 2:] < 1).count(1) < 1)
     return faces[_areas(faces).sorted()[1]]
 

@@ -11,14 +11,16 @@ from mwr.bundle.subject import FACES
 from mwr.export.packing.alignment import face_pixels
 from mwr.export.packing.detection import boxes, found_faces
 from mwr.export.packing.resizing import prepared, size_of
-from mwr.export.packing.results import results
+from mwr.export.packing.results import DISTRIBUTION, results
 from mwr.export.packing.walk import Source
 from mwr.graphs.control import for_each
 from mwr.graphs.models import BATCH
 from mwr.graphs.values import Graph, Value
 
-PIXELS = "pixels"
-"""The last output of a form that takes a photo: the encoder's input. Only the check wants it."""
+PIXELS, ROWS = "pixels", "rows"
+"""The encoder's input, and the detector's rows."""
+FOR_THE_CHECK = (DISTRIBUTION, PIXELS, ROWS)
+"""The last outputs, which are removed before the file is written."""
 _PHOTO = ("height", "width", 3)
 _CUBIC_FROM_OPSET = 20
 
@@ -43,11 +45,11 @@ def for_faces(source: Source) -> onnx.ModelProto:
     def rank(face: Value) -> dict[str, Value]:
         points, keep_crops = face[4:14].reshape(5, 2), manifest.subject == FACES
         images = _as_batch(face_pixels(photo, points, manifest.preprocessing, keep_crops), manifest)
-        found = results(images, source, face[14]) | {PIXELS: images}
+        found = results(images, source, (face.with_axis(0), size_of(photo))) | {PIXELS: images}
         return {name: each.reshape(*shapes.get(name, [])) for name, each in found.items()}
 
     found = {"box": boxes(faces, size_of(photo)).astype(np.int32), "score": faces[:, 14]}
-    model = _model(source, found | for_each(faces, rank), "faces")
+    model = _model(source, found | for_each(faces, rank) | {ROWS: faces}, "faces")
     if photo.graph.opset >= _CUBIC_FROM_OPSET:
         _rename_bicubic(model.graph)
     return model
@@ -68,7 +70,14 @@ def _as_batch(pixels: Value, manifest: Manifest) -> Value:
 def _row_shapes(manifest: Manifest) -> dict[str, list[int]]:
     """Of the outputs that have more than one number in a row."""
     side, ranks = manifest.preprocessing.size, len(manifest.scale_ranks)
-    return {"box": [4], "interval": [2], "probabilities": [ranks], PIXELS: [side, side, 3]}
+    return {
+        "box": [4],
+        "interval": [2],
+        ROWS: [15],
+        "probabilities": [ranks],
+        DISTRIBUTION: [ranks],
+        PIXELS: [side, side, 3],
+    }
 
 
 def _model(source: Source, found: dict[str, Value], rows: int | str) -> onnx.ModelProto:

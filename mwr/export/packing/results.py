@@ -1,21 +1,30 @@
 """`Reporter` in a graph: the correction, the probabilities, the interval, the unit, familiarity."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
+from operator import or_
 
 import numpy as np
 
 from mwr.bundle.familiarity import LEAST_FAMILIARITY, UNFAMILIAR
 from mwr.bundle.manifest import Intervals
 from mwr.export.packing.walk import Source, Walked, place_of, walked
+from mwr.faces.face_graph import pose_of, tone_of
+from mwr.faces.quality import faults
 from mwr.graphs.values import Value
 from mwr.method.arrays import Arrays
 from mwr.method.distribution import SUREST, Distribution
 from mwr.method.regressors import GLOBAL, Method
 
+DISTRIBUTION = "distribution"
+"""The probabilities before any are withheld."""
 
-def results(images: Value, source: Source, score: Value | None = None) -> dict[str, Value]:
-    """Each has a row an image. `score` is the detector's, where the image is a face."""
+
+def results(
+    images: Value, source: Source, faces: tuple[Value, Value] | None = None
+) -> dict[str, Value]:
+    """Each has a row an image. For faces, `faces` has the detector's rows and the photo's size."""
     manifest, walk = source.manifest, walked(images, source)
     method, units = manifest.method, manifest.units
     place, value = walk.place, walk.value
@@ -42,9 +51,16 @@ def results(images: Value, source: Source, score: Value | None = None) -> dict[s
         ends = _within_half_width(manifest.intervals, method, place, value)
         found["interval"] = as_rank(_around(place, *ends, method))
     found["familiarity"] = _familiarity(walk, source.arrays)
-    found["unfamiliar"] = found["familiarity"] < (
-        _least_familiarity(score) if score else UNFAMILIAR
+    unfamiliar = found["familiarity"] < (
+        _least_familiarity(faces[0][:, 14]) if faces else UNFAMILIAR
     )
+    if faces:
+        tone = tone_of(images.astype(np.float32).transpose(0, 3, 1, 2))
+        unfamiliar = reduce(or_, faults(pose_of(*faces), tone).values(), unfamiliar)
+    found["unfamiliar"] = unfamiliar
+    if distribution:
+        found[DISTRIBUTION] = found["probabilities"]
+        found["probabilities"] = unfamiliar.with_axis(1).where(np.nan, found[DISTRIBUTION])
     return found
 
 

@@ -92,12 +92,15 @@ class Chances:
 
     def added_to(self, found: PredictionColumns) -> PredictionColumns:
         columns, distributions = found.as_dict(), found.distributions
+        if self._extras.probabilities:
+            columns["most_likely"] = self._ranks.take(distributions.argmax(axis=1))
+        # No comparison accepts NaN.
+        distributions = np.where(columns["unfamiliar"][:, None], np.nan, distributions)
         if self._extras.at_least:
             chances = np.minimum(distributions.dot(self._reached), 1)
             columns["at_least"] = chances.view(self._named)[:, 0]
         if self._extras.probabilities:
             columns["probabilities"] = distributions
-            columns["most_likely"] = self._ranks.take(distributions.argmax(axis=1))
         return PredictionColumns(columns)
 
 
@@ -113,12 +116,17 @@ class TrackChances:
 
     def add(self, found: Prediction) -> None:
         """Take the next frame's result, and give it the track's fields."""
-        self._frames += 1
+        self._frames += not found.unfamiliar
+        count = self._frames or math.nan
         if found.at_least:
             for name, chance in found.at_least.items():
-                self._at_least[name] = self._at_least.get(name, 0) + chance
-            found.track_at_least = {n: total / self._frames for n, total in self._at_least.items()}
+                self._at_least[name] = self._at_least.get(name, 0) + (
+                    0 if found.unfamiliar else chance
+                )
+            found.track_at_least = {n: total / count for n, total in self._at_least.items()}
         if found.probabilities:
-            self._probabilities += found.probabilities
-            found.track_probabilities = (self._probabilities / self._frames).tolist()
-            found.track_most_likely = self._ranks[int(self._probabilities.argmax())]
+            self._probabilities += 0 if found.unfamiliar else np.array(found.probabilities)
+            found.track_probabilities = (self._probabilities / count).tolist()
+            found.track_most_likely = (
+                self._ranks[int(self._probabilities.argmax())] if self._frames else None
+            )

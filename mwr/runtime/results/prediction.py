@@ -1,5 +1,6 @@
 """The results: for one image or one face, or for a batch as arrays."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
@@ -56,8 +57,8 @@ class Prediction:
     familiarity: float | None = None
     """From 0 to 1: the share of ordinary images that lie further from their nearest references."""
     unfamiliar: bool | None = None
-    """True where `familiarity` is below 0.01, or is low for a face of which the detector is unsure.
-    The rank and its interval may then be far off.
+    """True where the picture cannot give a sure answer. `doubt` says why. The rank and its interval
+    may then be far off, and the chances and probabilities are NaN.
     """
     walk_rank: Rank | None = None
     """For an adapted bundle: the rank before its correction."""
@@ -83,13 +84,30 @@ class Prediction:
     """The mean of `probabilities`, likewise."""
     track_most_likely: Rank | None = _in_csv()
     """The rank with the greatest of those means."""
+    doubt: str | None = _in_csv()
+    """Why it is `unfamiliar`: `small`, `cut`, `dark`, `bright`, `turned`, `blurred` or `faded` for
+    a face that was found, or `unusual` for any picture unlike those that the model knows.
+    """
+    faces: int | None = None
+    """For a face: how many its picture has."""
 
     def as_dict(self) -> dict[str, Any]:
-        """The fields that apply, ready for JSON."""
+        """The fields that apply, ready for JSON. A chance that is withheld is None."""
         found = {name: value for name in FIELDS if (value := getattr(self, name)) is not None}
         for name in found.keys() & {"trace", "nearest"}:
             found[name] = [asdict(each) for each in found[name]]
+        if self.unfamiliar:
+            for name in found.keys() & {"at_least", "track_at_least"}:
+                found[name] = dict(
+                    zip(found[name], _without_nan(found[name].values()), strict=True)
+                )
+            for name in found.keys() & {"probabilities", "track_probabilities"}:
+                found[name] = _without_nan(found[name])
         return found
+
+
+def _without_nan(chances: Iterable[float]) -> list[float | None]:
+    return [None if math.isnan(each) else each for each in chances]
 
 
 FIELDS = {each.name: each for each in fields(Prediction)}

@@ -14,6 +14,7 @@ import numpy as np
 from mwr.bundle.familiarity import Familiarity, is_unfamiliar
 from mwr.bundle.manifest import Manifest
 from mwr.faces.detection import Face
+from mwr.faces.quality import UNUSUAL
 from mwr.method.arrays import Array, Arrays
 from mwr.method.batch_walk import BatchWalk, Stages
 from mwr.method.distribution import Distribution
@@ -73,8 +74,15 @@ class Reporter:
             found["interval"] = units.rank(manifest.intervals.around(value, rank, method))
         found["familiarity"] = self._familiarity.of(batch.features, neighbours)
         if faces:
-            found |= {key: np.array([getattr(e, key) for e in faces]) for key in ("box", "score")}
-        found["unfamiliar"] = is_unfamiliar(found["familiarity"], found.get("score"))
+            found |= {
+                key: np.array([getattr(e, key) for e in faces]) for key in ("box", "score", "faces")
+            }
+        unusual = is_unfamiliar(found["familiarity"], found.get("score")).tolist()
+        doubts = [each.doubt() for each in faces] or [None] * batch.count
+        doubts = [
+            own or (UNUSUAL if odd else None) for own, odd in zip(doubts, unusual, strict=True)
+        ]
+        found |= {"doubt": np.array(doubts, object), "unfamiliar": np.array(doubts, bool)}
         if trace:
             traces = (self._trace(walked, row) for row in range(batch.count))
             found["trace"] = np.fromiter(traces, object)

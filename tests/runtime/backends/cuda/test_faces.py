@@ -54,6 +54,7 @@ def pair():
 
 def assert_near(found, expected, years=0.3):
     assert [each.box for each in found] == [pytest.approx(e.box, abs=1) for e in expected] != []
+    assert [each.doubt for each in found] == [each.doubt for each in expected]
     assert np.mean([abs(a.value - b.value) for a, b in zip(found, expected, strict=True)]) < years
 
 
@@ -64,6 +65,7 @@ def test_photos_in_each_turn_and_crops(gpu, cpu):
     crop = np.pad(cpu.cropper()(portrait(512))[0].pixels, ((9, 0), (9, 0), (0, 0)), "edge")
     both = [crop[..., ::-1], np.asarray(portrait())[..., ::-1]]
     assert_near(gpu.predict_batch(both, bgr=True), cpu.predict_batch(both, bgr=True))
+    assert_near([gpu.predict(dark := both[1] // 5)], [cpu.predict(dark)])
     assert gpu.predict_faces(np.zeros((1, 1, 3), np.uint8)) == []
 
 

@@ -59,6 +59,8 @@ class GpuDetector:
         self.engines, self._cuda, self._inbox = engines, engines.cuda, loader.inbox
         self.hold, self._crops = Store(STORE_LENGTH).hold, loader.new_pool()
         self._results = self._cuda.pinned(4 * _RESULTS_LENGTH).view(np.float32)
+        self._tones = defaultdict[int, Array](lambda: self._cuda.pinned(16).view(np.float32))
+        """For each place in the pool of crops."""
         self._shared_looks, self._shared_cuts = Shared(self._looks), Shared(self._cuts)
 
     def look(self, looks: Sequence[Look]) -> list[list[Detection]]:
@@ -96,12 +98,13 @@ class GpuDetector:
             while left:
                 room, queued = self._results, list[tuple[Look, Array]]()
                 with engines.queueing:
-                    while left and left[0][0].output.nbytes <= room.nbytes:
+                    while left and left[0][0].outputs["faces"].nbytes <= room.nbytes:
                         engine, some = left.pop(0)
                         self._store([each.view.picture for each in some])
                         engines.run(engine, list(map(look_row, some)))
-                        rows = np.ndarray(engine.output.first(len(some)).shape, np.float32, room)
-                        self._cuda.download(rows, engine.output.address, engines.stream)
+                        faces = engine.outputs["faces"].first(len(some))
+                        rows = np.ndarray(faces.shape, np.float32, room)
+                        self._cuda.download(rows, faces.address, engines.stream)
                         room, queued = room[rows.size :], [*queued, *zip(some, rows, strict=True)]
                 self._cuda.wait(engines.stream)
                 found |= {id(look): rows[rows[:, 14] > look.least_score] for look, rows in queued}
@@ -122,8 +125,12 @@ class GpuDetector:
                 crops.append(crop := self._crops.frame((side, side), (3 * side, 3, 1), length))
                 if _is_on_gpu(each.picture):  # Nothing may have waited for its copy yet.
                     crop.owner = each.picture
-                source = engine.output.address + row * length
+                source = engine.outputs["crops"].address + row * length
                 self._cuda.copy(crop.address, source, length, engines.stream)
+                crop.tone = tone = self._tones[crop.address]
+                self._cuda.download(
+                    tone, engine.outputs["tones"].address + row * tone.nbytes, engines.stream
+                )
             self._cuda.follow(self._inbox, engines.stream)
         return crops
 

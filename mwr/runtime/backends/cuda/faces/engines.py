@@ -23,7 +23,7 @@ _FOR_EACH_ROW = ("axes", "strides", "colours", "extents", "similarities")
 class Engine:
     inputs: dict[str, Buffer]
     """Those with a row for each look or cut."""
-    output: Buffer
+    outputs: dict[str, Buffer]
     launch: Callable[[], None]
 
 
@@ -39,14 +39,15 @@ class Engines:
         self._widen = self._bind(plan.widen, {"bytes": self._stage}, {"values": self._widened})
         self.looks = {
             canvas: {
-                n: self._engine(each, "faces", (n, *dict(each.shapes)["best"], 15), np.float32)
+                n: self._engine(each, faces=((n, *dict(each.shapes)["best"], 15), np.float32))
                 for n, each in graphs.items()
             }
             for canvas, graphs in plan.looks.items()
         }
         crop = plan.side, plan.side, 3
         self.cuts = {
-            n: self._engine(each, "crops", (n, *crop), np.uint8) for n, each in plan.cuts.items()
+            n: self._engine(each, crops=((n, *crop), np.uint8), tones=((n, 4), np.float32))
+            for n, each in plan.cuts.items()
         }
 
     def store(self, picture: Held) -> None:
@@ -76,8 +77,9 @@ class Engines:
             self.cuda.upload(buffer.address, np.resize(given, buffer.shape), self.stream)
         engine.launch()
 
-    def _engine(self, graph: Graph, name: str, shape: tuple[int, ...], dtype: Any) -> Engine:
-        inputs, output = {"store": self._store}, new_buffer(self.cuda, shape, dtype)
+    def _engine(self, graph: Graph, **results: tuple[tuple[int, ...], Any]) -> Engine:
+        inputs = {"store": self._store}
+        outputs = {name: new_buffer(self.cuda, *each) for name, each in results.items()}
         for key, size in graph.shapes:
             if key not in inputs:
                 # The other inputs count the places along one axis.
@@ -86,7 +88,7 @@ class Engines:
                 inputs[key] = new_buffer(self.cuda, size, first.dtype.type)
                 self.cuda.upload(inputs[key].address, first, self.stream)
         own = {key: each for key, each in inputs.items() if key in _FOR_EACH_ROW}
-        return Engine(own, output, self._bind(graph, inputs, {name: output}))
+        return Engine(own, outputs, self._bind(graph, inputs, outputs))
 
     def _bind(
         self, graph: Graph, inputs: dict[str, Buffer], outputs: dict[str, Buffer]

@@ -13,10 +13,10 @@ import numpy as np
 import onnx
 
 from mwr.faces.detector_graph import Cells
+from mwr.faces.face_graph import blurred, tone_of, warped
 from mwr.faces.options import YUNET
-from mwr.faces.warp_graph import blurred, warped
 from mwr.graphs.models import BATCH
-from mwr.graphs.values import Graph, Value
+from mwr.graphs.values import Graph, Value, concatenated
 
 
 def widen_graph() -> onnx.ModelProto:
@@ -39,7 +39,8 @@ def cut_graph() -> onnx.ModelProto:
     places = graph.input("side", np.float32, ["side"])
     crops = _rounded(warped(blurred(planes, similarities), similarities, places))
     pixels = crops.transpose(0, 2, 3, 1).astype(np.uint8)
-    return graph.model("cut", crops=(pixels, [BATCH, "side", "side", 3]))
+    tones = concatenated([each.with_axis(1) for each in tone_of(crops)], 1)
+    return graph.model("cut", crops=(pixels, [BATCH, "side", "side", 3]), tones=(tones, [BATCH, 4]))
 
 
 def _sampled(graph: Graph) -> tuple[Value, Value]:

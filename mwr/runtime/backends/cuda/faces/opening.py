@@ -1,6 +1,7 @@
 """Load the detector's engines, and hold each row of each to a drawn face."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -10,6 +11,7 @@ from mwr.data.images.preprocessing import Preprocessing
 from mwr.faces.alignment import cut_out
 from mwr.faces.drawn import LANDMARKS, drawn_face
 from mwr.faces.looks import Cut, Look, View
+from mwr.faces.quality import tone_of
 from mwr.runtime.backends.cuda.faces.detector import GpuDetector
 from mwr.runtime.backends.cuda.faces.engines import Engine, Engines
 from mwr.runtime.backends.cuda.faces.plan import STORE_LENGTH, FacePlan
@@ -59,13 +61,17 @@ def _probe(detector: GpuDetector, preprocessing: Preprocessing) -> None:
             points = _SIDE * (LANDMARKS.mean() + np.outer(turns, LANDMARKS - LANDMARKS.mean()))
             cuts = [Cut(held, preprocessing, each) for each in points]
             for cut, crop in zip(cuts, detector.run_cuts(engine, cuts), strict=True):
-                if not np.abs(np.subtract(crop, cut_out(cut), dtype=float)).mean() <= _MOST_LEVELS:
+                levels = np.abs(np.subtract(crop, expected := cut_out(cut), dtype=float)).mean()
+                tone: Any = crop.tone
+                if not (
+                    levels <= _MOST_LEVELS and np.allclose(tone, tone_of(expected), 0.15, 0.01)
+                ):
                     raise ProbeError("the alignment", count)
 
 
 def _probe_looks(detector: GpuDetector, engine: Engine, picture: Picture, canvas: Size) -> None:
     """Each row has the face in another place, from the canvas's last corner on."""
-    count, side = engine.output.shape[0], min(*canvas, 2 * _SIDE) * 5 // 8
+    count, side = engine.outputs["faces"].shape[0], min(*canvas, 2 * _SIDE) * 5 // 8
     looks = []
     for row in range(count):
         corner = canvas[0] - side - row % 3 * side // 4, canvas[1] - side - row // 3 % 3 * side // 4
