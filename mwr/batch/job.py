@@ -17,7 +17,7 @@ from mwr.batch.rows import Ranker, Row
 from mwr.batch.sources import Item, expand, takes_jpegs_in
 from mwr.bundle.subject import FACES
 from mwr.bundle.thin.completing import open_whole
-from mwr.data.video.reading import is_live, is_stream
+from mwr.data.video.reading import is_live, is_stream, shown_name
 from mwr.errors import InputError
 from mwr.files import PathLike, locked, writing
 from mwr.progress import progress
@@ -187,5 +187,6 @@ def _check_drawing(inputs: Sequence[PathLike], out: Path | None, job: JobOptions
         check_video_name(draw)
         return
     for each in inputs:
-        if takes_jpegs_in(os.fspath(each), draw):
-            raise InputError(f"the drawings would become inputs: put --draw outside {each}")
+        if takes_jpegs_in(name := os.fspath(each), draw):
+            shown = shown_name(name)
+            raise InputError(f"the drawings would become inputs: put --draw outside {shown}")

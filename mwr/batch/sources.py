@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cache
 from itertools import islice
@@ -27,8 +27,8 @@ from mwr.runtime.crops import Cropper
 @dataclass(frozen=True)
 class Item:
     source: str
-    image: ImageLike | ImageError
-    """An array is RGB."""
+    image: ImageLike | ImageError = field(repr=False)
+    """An array is RGB. An address has its password."""
     video: bool = False
     first_frame: int = 0
     """Where a resumed job goes on in a video."""
@@ -108,7 +108,7 @@ def prepared_images(
     images: list[Any] = []
     for path in paths:
         if isinstance(crops := cropper(path) or whole(path), ImageError):
-            raise ImageError(f"{path}: {crops}")
+            raise ImageError(f"{shown_name(path)}: {crops}")
         images.append(crops[0].pixels)
     made_up = synthetic_images(max(1, least), manifest.preprocessing.size)[len(images) : least]
     return np.stack([*images, *made_up]), len(made_up)

@@ -34,7 +34,7 @@ def _as_text(found: dict[str, Any]) -> str:
 @flags(Settings, only="split_by")
 @click.option("--coverage", type=float, help="Of the intervals. Default: the bundle's, or 0.9.")
 @shared.table_or_json
-@flags(PredictorOptions)
+@flags(PredictorOptions, without="camera_cert")
 def command(bundle: str, labels: str, out: str, kind: str, **values: Any) -> None:
     """Correct a bundle's ranks, and calibrate it, from your own labelled images."""
     from mwr.export import adapt

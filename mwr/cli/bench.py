@@ -23,7 +23,7 @@ from mwr.runtime.options import PredictorOptions
 @click.option("--latency", type=float, metavar="MS", help="Name the best batch size within it.")
 @click.option("--plot", metavar="FILE", help="Draw the speeds.")
 @table_or_json
-@flags(PredictorOptions, without="max_batch")
+@flags(PredictorOptions, without="max_batch camera_cert")
 def command(bundle: str, inputs: tuple[str, ...], kind: str, **values: Any) -> None:
     """Measure speed and memory, in each precision, on your images or on made-up ones."""
     from mwr.bench import bench

@@ -19,7 +19,7 @@ from mwr.runtime.options import PredictorOptions
 @click.option("--report", metavar="DIR", help="Draw the errors, walks and decisions here.")
 @flags(DecisionOptions)
 @shared.table_or_json
-@flags(PredictorOptions)
+@flags(PredictorOptions, without="camera_cert")
 def command(bundle: str, labels: str, kind: str, **values: Any) -> None:
     """Score a bundle on a list of images and ranks."""
     from mwr.bench import evaluate

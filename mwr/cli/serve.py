@@ -27,7 +27,7 @@ from mwr.serve.limits import GRACE, Limits
     show_default=True,
     help="The seconds that requests have to finish after SIGTERM. The rest get 503.",
 )
-@flags(Limits, PredictorOptions)
+@flags(Limits, PredictorOptions, without="camera_cert")
 def command(bundle: str, **values: Any) -> None:
     """Rank images over HTTP, with a page to try it on. $MWR_API_KEY sets a key."""
     from mwr.serve import serve

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from mwr.data.images.bit_depth import BitsOption
 from mwr.faces.options import DetectorOption, FaceOptions
+from mwr.files import PathLike
 from mwr.options import option
 from mwr.runtime.backends.options import RuntimeOptions
 
@@ -28,3 +29,6 @@ class PredictorOptions(FaceOptions, BitsOption, RuntimeOptions):
 
     aligned: bool = option(False, "The images are aligned crops already: look for no faces.")
     fast_decode: bool = option(False, "Decode large JPEGs at a reduced size. Ranks move a little.")
+    camera_cert: PathLike | None = option(
+        None, "Trust this certificate of an `rtsps://` camera, and no authority.", "FILE"
+    )

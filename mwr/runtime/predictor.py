@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from mwr.bundle.subject import FACES
 from mwr.bundle.thin.completing import open_whole
 from mwr.data.images.loading import ImageLike, Pixels
-from mwr.data.video.reading import check_every, shown_name
+from mwr.data.video.reading import check_every, read_frames, shown_name
 from mwr.errors import ImageError, InputError, MWRError
 from mwr.faces.detection import FaceFinder
 from mwr.files import PathLike
@@ -187,7 +187,9 @@ class Predictor:
         rank = partial(
             self.ranker.predictions, trace=trace, extras=self.ranker.extras(at_least, probabilities)
         )
-        return rank_video(os.fspath(source), every, self.manifest, cropper, rank, self.calls)
+        name, bits = os.fspath(source), self.manifest.preprocessing.bits
+        frames = read_frames(name, every, bits, self.options.camera_cert)
+        return rank_video(name, frames, self.manifest, cropper, rank, self.calls)
 
     def embed(
         self, images: Images, *, bgr: bool = False, aligned: bool = False, prepared: bool = False

@@ -11,7 +11,7 @@ from PIL import Image
 
 from mwr.bundle.manifest import Manifest
 from mwr.data.images.pictures import Picture
-from mwr.data.video.reading import Frame, is_live, read_frames, shown_name
+from mwr.data.video.reading import Frame, is_live, shown_name
 from mwr.errors import ImageError
 from mwr.faces.following import Follower
 from mwr.faces.tracking import Track, Tracker
@@ -55,9 +55,14 @@ class RankedFrame:
 
 
 def rank_video(
-    source: str, every: int, manifest: Manifest, cropper: Cropper, rank: RankCrops, calls: CallGuard
+    source: str,
+    frames: Iterable[Frame],
+    manifest: Manifest,
+    cropper: Cropper,
+    rank: RankCrops,
+    calls: CallGuard,
 ) -> Iterator[RankedFrame]:
-    frames, live = read_frames(source, every, manifest.preprocessing.bits), is_live(source)
+    live = is_live(source)
     # From a live source only the newest frame is taken, and only when the last one is done.
     groups = in_background(([frame] for frame in frames) if live else in_groups(frames), drop=live)
     seen = _seen(groups, cropper, calls)

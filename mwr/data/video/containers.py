@@ -1,12 +1,14 @@
 """Reading video with PyAV, and telling a whole file from a cut one."""
 
+import errno
 import os
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from mwr.data.images.pictures import Picture
-from mwr.errors import ImageError, require
+from mwr.errors import ImageError, brief, require
+from mwr.files import PathLike
 
 # Not all that FFmpeg knows: a playlist would make it open other files and addresses.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,mxf,h264,hevc,m4v"
@@ -15,13 +17,33 @@ _STATE_LENGTH = ("mov", "matroska", "flv", "asf", "mxf")
 _SECONDS_TO_WAIT = 10
 
 
-def _open(name: str, live: bool) -> Any:
+def _open(name: str, live: bool, camera_cert: PathLike | None = None) -> Any:
     av = require("av", "video")
     if live:
         options = {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}
+        if _has_tls(name):
+            options |= {"tls_verify": "1", "ca_file": _authorities(camera_cert)}
         return av.open(name, options=options, timeout=_SECONDS_TO_WAIT, metadata_errors="replace")
     options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS}
     return av.open(os.path.abspath(name), container_options=options, metadata_errors="replace")
+
+
+def _has_tls(name: str) -> bool:
+    return name.lower().startswith(("rtsps://", "https://"))
+
+
+def _authorities(camera_cert: PathLike | None) -> str:
+    """FFmpeg's own default is a path on the machine that built it."""
+    import ssl
+
+    if not camera_cert:
+        return ssl.get_default_verify_paths().cafile or str(require("certifi", "video").where())
+    try:
+        ssl.create_default_context(cafile=camera_cert)
+    except OSError as error:
+        why = "it is no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        raise ImageError(f"--camera-cert {brief(os.fspath(camera_cert))}: {why}") from error
+    return os.fspath(camera_cert)
 
 
 def holds_video(name: str) -> bool:
@@ -32,11 +54,13 @@ def holds_video(name: str) -> bool:
         return False
 
 
-def read_with_av(name: str, every: int, live: bool) -> Iterator[tuple[int, float, Picture]]:
+def read_with_av(
+    name: str, every: int, live: bool, camera_cert: PathLike | None = None
+) -> Iterator[tuple[int, float, Picture]]:
     """The number, timestamp and upright picture of each frame that is asked for."""
     av, start, container = require("av", "video"), time.monotonic(), None
     try:
-        with _open(name, live) as container:
+        with _open(name, live, camera_cert) as container:
             if (stream := container.streams.best("video")) is None:
                 raise ImageError("the file has no video in it")
             reading = _Reading(container, stream)
@@ -51,6 +75,11 @@ def read_with_av(name: str, every: int, live: bool) -> Iterator[tuple[int, float
         late = container is None and time.monotonic() - start >= _SECONDS_TO_WAIT
         if live and (late or isinstance(error, av.ExitError)):
             why = f"timed out, since the camera sent nothing for {_SECONDS_TO_WAIT:g} seconds"
+        elif live and container is None and _has_tls(name) and error.errno == errno.EIO:
+            why = (
+                "its certificate is not trusted or is for another host, or it speaks no TLS. "
+                "Give a camera's own certificate with --camera-cert FILE (camera_cert= in Python)"
+            )
         raise ImageError(f"{what}: {why}") from None
 
 

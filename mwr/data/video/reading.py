@@ -18,8 +18,10 @@ from mwr.data.images.jpeg_runs import RUN_SUFFIXES
 from mwr.data.images.loading import has_frames, load_frames
 from mwr.data.images.pictures import Photo, Picture
 from mwr.data.images.raw import RAW, is_raw
+from mwr.data.video.addresses import without_secrets
 from mwr.data.video.containers import holds_video, read_with_av
 from mwr.errors import ImageError, InputError, brief
+from mwr.files import PathLike
 
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".divx"),
@@ -49,9 +51,8 @@ def is_live(name: str) -> bool:
 
 def shown_name(name: str) -> str:
     """An input's name for rows and messages: with no password, and with no whole image in it."""
-    if is_address(name):
-        return re.sub(r"(?<=://)[^/]*@", "", name)
-    return name if len(name) <= 200 or os.path.lexists(name) else brief(name)
+    shown = brief(without_secrets(name))
+    return name if shown == name or os.path.lexists(name) else shown
 
 
 def check_every(every: int) -> None:
@@ -87,7 +88,9 @@ def _in_container(name: str) -> bool:
     return bool(find_spec("av")) and holds_video(name)
 
 
-def read_frames(name: str, every: int = 1, bits: int | None = None) -> Iterator[Frame]:
+def read_frames(
+    name: str, every: int = 1, bits: int | None = None, camera_cert: PathLike | None = None
+) -> Iterator[Frame]:
     """A video that is cut short gives the frames that it has, and then an `ImageError`."""
     if not is_live(name):
         if not os.path.isfile(name):
@@ -101,7 +104,7 @@ def read_frames(name: str, every: int = 1, bits: int | None = None) -> Iterator[
     if camera := _CAMERA.fullmatch(name):
         frames = _from_camera(int(camera[1]), every)
     else:
-        frames = read_with_av(name, every, is_address(name))
+        frames = read_with_av(name, every, is_address(name), camera_cert)
     start = None
     for number, seconds, picture in frames:
         start = seconds if start is None else start

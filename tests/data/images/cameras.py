@@ -4,7 +4,8 @@ import re
 import socket
 import struct
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from tests.clips import av
 
@@ -28,8 +29,10 @@ def _packets(frames):
                 yield struct.pack("!cBH", b"$", 0, len(rtp)) + rtp
 
 
-def _talk(listener, frames, hang_up):
-    with listener.accept()[0] as line:
+def _talk(listener, frames, hang_up, tls):
+    wrap = partial(tls.wrap_socket, server_side=True) if tls else lambda line: line
+    # A client that distrusts it hangs up.
+    with suppress(OSError), wrap(listener.accept()[0]) as line:
         while request := line.recv(4096).decode("latin-1"):
             if frames is None or not (number := re.search(r"CSeq: \d+", request)):
                 continue
@@ -39,13 +42,15 @@ def _talk(listener, frames, hang_up):
             if request.startswith("PLAY"):
                 line.sendall(b"".join(_packets(frames)))
                 if hang_up:
+                    if tls:
+                        line.unwrap()
                     return
                 frames = None
 
 
 @contextmanager
-def camera(frames, hang_up=False):
+def camera(frames, hang_up=False, tls=None):
     """Its address. It falls silent after that many frames, and with None never says a word."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=_talk, args=(listener, frames, hang_up), daemon=True).start()
-        yield f"rtsp://127.0.0.1:{listener.getsockname()[1]}/door"
+        threading.Thread(target=_talk, args=(listener, frames, hang_up, tls), daemon=True).start()
+        yield f"rtsp{'s' * bool(tls)}://127.0.0.1:{listener.getsockname()[1]}/door"

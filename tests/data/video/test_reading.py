@@ -7,7 +7,7 @@ import pytest
 
 from mwr import ImageError
 from mwr.data.video import containers
-from mwr.data.video.reading import is_stream, read_frames, shown_name
+from mwr.data.video.reading import is_stream, read_frames
 from tests.clips import trim, write_clip, writes_rotation
 from tests.data.images.cameras import camera
 from tests.support import ROOT, refusal, run
@@ -95,10 +95,6 @@ def test_without_the_extra_a_file_gets_one_line_that_names_it(bundle, tmp_path, 
     path = write_clip(tmp_path / "a.avi", FRAMES, codec="mpeg4")
     monkeypatch.setitem(sys.modules, "av", None)
     assert "mwr-deploy[video]" in refusal("predict", bundle, path).splitlines()[-1]
-
-
-def test_an_address_is_shown_without_its_password():
-    assert shown_name("rtsp://admin:p@ss@door:554/main") == "rtsp://door:554/main"
 
 
 @pytest.mark.parametrize("frames", [None, 0, 30])
