@@ -157,7 +157,7 @@ def arrow_table(
     rows: Sequence[Row], manifest: Manifest, summary: bool = False, extras: Extras = NO_EXTRAS
 ) -> Any:
     """A column is null where it does not apply. Chances are there only if they were asked for."""
-    pa = require("pyarrow", "ray")
+    pa = require("pyarrow", "parquet")
     rank = pa.array(manifest.units.values).type if manifest.units else pa.int32()
     plain = {Rank: rank, str: pa.string(), int: pa.int32(), float: pa.float64(), bool: pa.bool_()}
 
@@ -184,7 +184,7 @@ def arrow_table(
 def parquet_writer(
     path: Path, manifest: Manifest, summary: bool, extras: Extras
 ) -> Iterator[Write]:
-    parquet, waiting = require("pyarrow.parquet", "ray"), list[Row]()
+    parquet, waiting = require("pyarrow.parquet", "parquet"), list[Row]()
     table_of = partial(arrow_table, manifest=manifest, summary=summary, extras=extras)
     # A row's probabilities take much more memory than the rest of it.
     most = _ROWS_IN_GROUP // (1 + extras.probabilities * len(manifest.scale_ranks) // 20)

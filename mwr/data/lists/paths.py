@@ -1,12 +1,19 @@
 """From the names in a label list to files, also after their folder has moved."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from mwr.errors import InputError, brief
 
 _Parts = tuple[str, ...]
+
+
+def composed(text: str) -> str:
+    """A Mac spells an accent apart from its letter (NFD), and a keyboard as one with it (NFC)."""
+    return unicodedata.normalize("NFC", text)
 
 
 class Locator:
@@ -21,6 +28,7 @@ class Locator:
         self._guesses: list[tuple[int, str, Path, _Parts]] = []
         self._moved: set[_Parts] = set()
         self._stayed: set[_Parts] = set()
+        self._listings: dict[Path, dict[str, str]] = {}
 
     def find(self, row: int, name: str, database: str) -> tuple[Path, str]:
         """The file, and its name without any absolute part."""
@@ -34,8 +42,8 @@ class Locator:
             parts, shown = (database, *given.parts), str(given)
             places = [root / database / given, root / given, root / name]
         for dropped, place in enumerate(places):
-            if os.path.isfile(place):
-                self._paths.setdefault(place, set()).add(parts)
+            if os.path.isfile(place) or os.path.isfile(place := self._as_stored(place)):
+                self._paths.setdefault(place, set()).add(tuple(map(composed, parts)))
                 moved = parts[:dropped] if absolute else ()
                 if dropped:
                     self._guesses.append((row, name, place, moved))
@@ -46,6 +54,24 @@ class Locator:
         raise InputError(
             f"the image '{name[:200]}' is not under {root}; set the folder with --images"
         )
+
+    def _as_stored(self, path: Path) -> Path:
+        """With each part spelt as its folder has it."""
+        if str(path).isascii():
+            return path
+        found = Path()
+        for part in path.parts:
+            if not os.path.lexists(found / part):
+                part = self._listing(found).get(composed(part), part)
+            found /= part
+        return found
+
+    def _listing(self, folder: Path) -> dict[str, str]:
+        if folder not in self._listings:
+            self._listings[folder] = {}
+            with suppress(OSError, ValueError):
+                self._listings[folder] = {composed(name): name for name in os.listdir(folder)}
+        return self._listings[folder]
 
     def doubts(self) -> Iterator[tuple[int, str]]:
         for row, name, place, moved in self._guesses:

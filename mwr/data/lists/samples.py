@@ -14,7 +14,7 @@ from PIL import Image
 from mwr.data.images.loading import Pixels
 from mwr.data.images.preprocessing import Preprocessing
 from mwr.data.lists.numbers import decimal_mark, number_text, parse_number
-from mwr.data.lists.paths import Locator
+from mwr.data.lists.paths import Locator, composed
 from mwr.data.lists.rows import RANK_COLUMNS, file_rows, folder_rows
 from mwr.data.lists.tables import column_key
 from mwr.errors import ImageError, InputError
@@ -185,7 +185,7 @@ def _meets(fields: Mapping[str, str], condition: str) -> bool:
         with suppress(InputError):  # A long serial number is text.
             if (number := parse_number(text.strip(), ".")) is not None:
                 return number
-        return text.strip().casefold()
+        return composed(text.strip()).casefold()
 
     found = plain(_cell(fields, parts[1])) in map(plain, parts[3].split(","))
     return found == (parts[2] == "=")
@@ -194,9 +194,9 @@ def _meets(fields: Mapping[str, str], condition: str) -> bool:
 def _parse_rank(text: str, classes: Sequence[str], mark: str | None) -> Rank:
     if not text:
         raise InputError("the rank is blank")
-    names = [name.casefold() for name in classes]
-    if text.casefold() in names:
-        return names.index(text.casefold())
+    *names, name = (composed(each).casefold() for each in (*classes, text))
+    if name in names:
+        return names.index(name)
     number = parse_number(text, mark)
     if classes and number not in range(len(classes)):
         raise InputError(f"'{text[:40]}' is not one of the classes {', '.join(classes)}")

@@ -1,4 +1,4 @@
-"""The table inside a delimited text file, or the tables of a workbook."""
+"""The table inside a delimited text file or a file of records, or the tables of a workbook."""
 
 import csv
 import io
@@ -8,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from mwr.data.lists.paths import composed
+from mwr.data.lists.records import is_json_lines, json_rows, parquet_rows
 from mwr.errors import InputError, first_line
 
 MAX_LIST_BYTES = 256 << 20
@@ -26,7 +28,7 @@ class Table(NamedTuple):
 
 def column_key(name: str) -> str:
     """A column's name without its case, spacing and separators."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return re.sub(r"[\s_-]+", "", composed(name)).casefold()
 
 
 def read_tables(path: Path, fit: Callable[[list[str]], int]) -> list[Table]:
@@ -68,11 +70,15 @@ def _readings(path: Path) -> list[tuple[str, Callable[[], Rows]]]:
     data = path.read_bytes()
     if data.startswith(b"PK\x03\x04"):
         return [(name, _sheet_reading(rows)) for name, rows in _sheets(data, path).items()]
+    if data.startswith(b"PAR1"):
+        return [("", parquet_rows(data, path).__iter__)]
     from charset_normalizer import from_bytes
 
     text = from_bytes(data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None or "\0" in str(text):
         raise InputError(f"{path} is not a label list: save it as UTF-8 CSV or as .xlsx")
+    if is_json_lines(str(text)):
+        return [("", json_rows(str(text), path).__iter__)]
     return [("", _text_reading(str(text), delimiter)) for delimiter in ",;\t| "]
 
 
