@@ -33,5 +33,5 @@ from .runtime.predictor import Predictor as Predictor
 from .runtime.results.prediction import Neighbour as Neighbour
 from .runtime.results.prediction import Prediction as Prediction
 from .runtime.results.prediction import PredictionColumns as PredictionColumns
-from .runtime.video import RankedFrame as RankedFrame
+from .runtime.video.frames import RankedFrame as RankedFrame
 from .version import __version__ as __version__

@@ -34,7 +34,7 @@ def caption(prediction: Prediction, classes: Sequence[str] = ()) -> str:
 
 
 def _rank_text(prediction: Prediction, classes: Sequence[str]) -> str:
-    if (steady := prediction.track_rank) is not None:
+    if prediction.track is not None and (steady := prediction.track_rank) is not None:
         return f"#{prediction.track}: {classes[int(steady)] if classes else steady}"
     if prediction.label:
         return prediction.label

@@ -2,9 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO, cast
 
@@ -15,6 +16,7 @@ from mwr.batch.options import JobOptions
 from mwr.batch.resuming import Done, begin, check_same, identity, read_done
 from mwr.batch.rows import Ranker, Row
 from mwr.batch.sources import Item, expand, takes_jpegs_in
+from mwr.batch.tracks import Summariser
 from mwr.bundle.subject import FACES
 from mwr.bundle.thin.completing import open_whole
 from mwr.data.video.reading import is_live, is_stream, shown_name
@@ -76,14 +78,11 @@ def predict(bundle: PathLike, inputs: Sequence[PathLike], **options: Any) -> Sum
             if done.asked not in (None, asked_in(ChanceColumns(manifest, extras).short)):
                 begun = flags_for(done.asked or frozenset())
                 raise InputError(f"{path} was begun with {begun}: do the same")
-        results = _results(
-            stack,
-            source.path if job.ray else bundle,
-            done.skip(expand(inputs)),
-            job,
-            extras,
-            options,
+        summariser = Summariser(manifest, extras) if job.summary else None
+        ranking = _ranking(
+            stack, source.path if job.ray else bundle, job, extras, options, summariser
         )
+        results = stack.enter_context(closing(ranking(done.skip(expand(inputs)))))
         kept: list[Row] = []
         write: Write = kept.extend
         if path and kind == "parquet":
@@ -96,10 +95,8 @@ def predict(bundle: PathLike, inputs: Sequence[PathLike], **options: Any) -> Sum
                 stack.enter_context(writing(path))
                 file = stack.enter_context(_append(path, done.length))
             write = text_writer(file, kind, manifest, job.faces, done.columns, job.summary, extras)
-        if job.summary:
-            from mwr.batch.tracks import summarising
-
-            write = stack.enter_context(summarising(write))
+        if summariser:
+            write = stack.enter_context(summariser.writing(write))
         for rows in progress(results, "pictures") if path else results:
             write(rows)
             done.counts.add(rows)
@@ -125,28 +122,28 @@ def _resumed(
     return replace(job, faces=False)
 
 
-def _results(
+def _ranking(
     stack: ExitStack,
     bundle: PathLike,
-    items: Iterator[Item],
     job: JobOptions,
     extras: Extras,
     options: dict[str, Any],
-) -> Iterator[list[Row]]:
+    summariser: Summariser | None,
+) -> Callable[[Iterator[Item]], Any]:
+    """What makes a generator of each picture's rows."""
     if job.ray:
         from mwr.batch.cluster import rank_on_cluster
         from mwr.batch.ray_connection import connect
 
         stack.enter_context(connect(job.ray))
         options = options | {"faces": job.faces, "aligned": not job.faces, "trace": job.trace}
-        results = rank_on_cluster(bundle, items, job.workers, **options, **vars(extras))
-    else:
-        model = stack.enter_context(Predictor(bundle, **options))
-        if job.faces:
-            model.face_finder()
-        canvas = stack.enter_context(open_canvas(Path(job.draw))) if job.draw else None
-        results = Ranker(model, job.faces, job.trace, canvas, job.every, extras)(items)
-    return stack.enter_context(closing(results))  # type: ignore[type-var]
+        return partial(rank_on_cluster, bundle, workers=job.workers, **options, **vars(extras))
+    model = stack.enter_context(Predictor(bundle, **options))
+    if job.faces:
+        model.face_finder()
+    canvas = stack.enter_context(open_canvas(Path(job.draw))) if job.draw else None
+    meet = summariser.meet if summariser else None
+    return Ranker(model, job.faces, job.trace, canvas, job.every, extras, meet)
 
 
 def _append(path: Path, length: int) -> TextIO:

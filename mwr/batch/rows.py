@@ -1,6 +1,6 @@
 """The rows of results for each picture: one, or one for each face."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, tee
 from typing import Any, get_type_hints
@@ -9,10 +9,12 @@ from mwr.batch.drawing import Canvas, draw
 from mwr.batch.sources import Item
 from mwr.data.images.loading import FramesError, load_picture
 from mwr.errors import ImageError
+from mwr.faces.tracking import Track
 from mwr.runtime.crops import Cropper
 from mwr.runtime.predictor import Predictor, Result
 from mwr.runtime.results.chances import NO_EXTRAS, Extras
 from mwr.runtime.results.prediction import Prediction
+from mwr.runtime.video.ranking import VideoRanker
 
 Row = dict[str, Any]
 ROW_TYPES = {"source": str, "frame": int, "faces": int, "face": int}
@@ -40,6 +42,8 @@ class Ranker:
     canvas: Canvas | None = None
     every: int = 1
     extras: Extras = NO_EXTRAS
+    meet: Callable[[Track], None] | None = None
+    """Where only people are asked for, this is given the track of each face in a video."""
 
     def __call__(self, items: Iterable[Item]) -> Iterator[list[Row]]:
         for are_videos, some in groupby(items, lambda item: item.video):
@@ -84,9 +88,11 @@ class Ranker:
 
     def _video(self, item: Item) -> Iterator[list[Row]]:
         """A resumed video is ranked from its start, so that its tracks are the same."""
-        options: dict[str, Any] = {"faces": self.faces, "every": self.every, "trace": self.trace}
+        model, only_people = self.model, bool(self.meet and not self.canvas)
+        parts = model.ranker, self._cropper, model.calls, self.trace, self.extras
+        video = VideoRanker(*parts, only_people, self.meet)
         try:
-            for each in self.model.predict_video(str(item.image), **options, **vars(self.extras)):
+            for each in video.of_source(str(item.image), self.every, model.options.camera_cert):
                 if each.frame < item.first_frame:
                     continue
                 place = {"source": item.source, "frame": each.frame, "time": each.time}

@@ -1,68 +1,69 @@
 """`--summary`: one row for each track, in place of one for each face in each frame."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from mwr.batch.formats import Write
 from mwr.batch.rows import Row
+from mwr.bundle.manifest import Manifest
 from mwr.data.video.reading import is_live
-from mwr.faces.tracking import PATIENCE
+from mwr.faces.tracking import Track
+from mwr.runtime.results.chances import Extras
+from mwr.runtime.results.prediction import withheld_as_none
+from mwr.runtime.video.people import People
 
-_CHANCES = ("at_least", "probabilities", "most_likely")
-
-
-@contextmanager
-def summarising(write: Write) -> Iterator[Write]:
-    """The open tracks are written also when the job is stopped, as a camera's always is."""
-    tracks = _Tracks()
-    try:
-        yield lambda rows: write(tracks.add(rows))
-    finally:
-        write(tracks.finish())
+_OF_A_PHOTO = ("at_least", "probabilities", "most_likely", "unfamiliar", "doubt")
 
 
-class _Tracks:
+class Summariser:
     """An error's row passes as it is. Each face of a photo is a track of one frame."""
 
-    def __init__(self) -> None:
-        self._open: dict[int, Row] = {}
+    def __init__(self, manifest: Manifest, extras: Extras) -> None:
+        self._people, self._met = People(manifest, extras), list[Track]()
+        self._open: dict[Track, None] = {}
         self._last: Row = {}
-        self._unfamiliar: Counter[int] = Counter()
 
-    def add(self, rows: Sequence[Row]) -> list[Row]:
+    def meet(self, track: Track) -> None:
+        """Take a track of the picture whose rows come next."""
+        self._met.append(track)
+
+    @contextmanager
+    def writing(self, write: Write) -> Iterator[Write]:
+        """The open tracks are written also when the job is stopped, as a camera's always is."""
+        try:
+            yield lambda rows: write(done) if (done := self._add(rows)) else None
+        finally:
+            write(self._close(list(self._open)))
+
+    def _add(self, rows: Sequence[Row]) -> list[Row]:
         """Take one picture's rows. Returns those that are now complete."""
-        first, last = rows[0], self._last
-        done = [] if first.get("frame", 0) > last.get("frame", 0) else self.finish()
-        self._last = first
+        first, done = rows[0], []
+        if first.get("frame", 0) <= self._last.get("frame", 0):
+            done = self._close(list(self._open))
+        self._open, self._met, self._last = self._open | dict.fromkeys(self._met), [], first
         if "error" in first:
             return [*done, *rows]
         if "frame" not in first:
-            rows = [
-                r | {"track": r["face"], "track_rank": r["rank"], "time": 0.0}
-                for r in rows
-                if r["faces"]
-            ]
-        for row in filter(lambda row: "track" in row, rows):
-            start = {key: row[key] for key in ("source", "track")}
-            track = self._open.setdefault(row["track"], start | {"start": row["time"], "frames": 0})
-            track |= {"track_rank": row["track_rank"], "end": row["time"]}
-            track |= {key: row.get(f"track_{key}", row[key]) for key in _CHANCES if key in row}
-            track["frames"] += 1
-            self._unfamiliar[row["track"]] += row["unfamiliar"]
-            track["unfamiliar"] = 2 * self._unfamiliar[row["track"]] >= track["frames"]
-            if not track["unfamiliar"]:
-                track.pop("doubt", None)
-            elif "doubt" in row:
-                track["doubt"] = row["doubt"]
-        if is_live(first["source"]):
-            # It may never end, so its rows cannot wait for that.
-            gone = [n for n, each in self._open.items() if first["time"] - each["end"] > PATIENCE]
-            done += map(self._open.pop, gone)
-            for number in gone:
-                del self._unfamiliar[number]
-        return done
+            return done + [_of_photo(each) for each in rows if each["faces"]]
+        # A live source may never end, so its rows cannot wait for that.
+        live = self._open and is_live(first["source"])
+        return done + self._close([each for each in self._open if live and each.over])
 
-    def finish(self) -> list[Row]:
-        done, self._open, self._unfamiliar = list(self._open.values()), {}, Counter()
-        return done
+    def _close(self, tracks: list[Track]) -> list[Row]:
+        for each in tracks:
+            del self._open[each]
+        people = {each.number: each for each in tracks if each.number is not None}
+        return [self._row(people[number]) for number in sorted(people)]
+
+    def _row(self, track: Track) -> Row:
+        mean, row = track.past.mean, {"source": self._last["source"], "track": track.number}
+        row |= {"start": track.start, "frames": track.frames}
+        row |= {"track_rank": self._people.rank(track.steady), "end": track.end}
+        row |= withheld_as_none(self._people.chances(mean)) | {"unfamiliar": bool(mean.doubt)}
+        return row | ({"doubt": mean.doubt} if mean.doubt else {})
+
+
+def _of_photo(face: Row) -> Row:
+    row = {"source": face["source"], "track": face["face"], "start": 0.0, "frames": 1}
+    row |= {"track_rank": face["rank"], "end": 0.0}
+    return row | {name: face[name] for name in _OF_A_PHOTO if name in face}

@@ -69,9 +69,13 @@ class Familiarity:
     def __init__(self, arrays: Arrays) -> None:
         self._whitening, self._ordinary = arrays["whitening"], arrays["ordinary_distances"]
         self._references = arrays["references"] @ self._whitening
+        self.centre = self._references.mean(axis=0)
 
-    def of(self, features: Array, neighbours: Array) -> Array:
-        distances = _distances(product(features, self._whitening), self._references, neighbours)
+    def whitened(self, features: Array) -> Array:
+        return product(features, self._whitening)
+
+    def of(self, whitened: Array, neighbours: Array) -> Array:
+        distances = _distances(whitened, self._references, neighbours)
         further = len(self._ordinary) - self._ordinary.searchsorted(distances, "right")
         shares: Array = further / len(self._ordinary)
         return shares

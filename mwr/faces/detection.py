@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -13,7 +14,7 @@ from mwr.data.images.preprocessing import Preprocessing
 from mwr.faces.alignment import lies_on_template
 from mwr.faces.looks import Cut, Detection, Detector, Look, View, distinct, others
 from mwr.faces.options import FaceOptions
-from mwr.faces.quality import Pose, Tone, doubt, pose_of, tone_of
+from mwr.faces.quality import Pose, Tone, pose_of, tone_of
 from mwr.faces.yunet import YuNet
 
 # YuNet sees faces of about 10 to 400 pixels, so a search looks twice: once for the small faces, and
@@ -50,10 +51,11 @@ class Face:
     faces: int = 1
     """How many the picture has."""
 
-    def doubt(self) -> str | None:
+    @cached_property
+    def tone(self) -> Tone:
         """On a GPU, ask only once the crop has been ranked."""
         on_host = isinstance(self.pixels, np.ndarray)
-        return doubt(self.pose, tone_of(self.pixels) if on_host else Tone(*self.pixels.tone))
+        return tone_of(self.pixels) if on_host else Tone(*self.pixels.tone)
 
 
 class FaceFinder:
@@ -89,7 +91,7 @@ class FaceFinder:
         most: int | None = None,
     ) -> list[list[Face]]:
         """The faces of each picture that the options admit, cut out together."""
-        kept = [list(self._admitted(found, picture.size)) for picture, found in pictures]
+        kept = [list(self.admitted(found, picture.size)) for picture, found in pictures]
         cuts = []
         for (picture, _), own in zip(pictures, kept, strict=True):
             for each, _ in own[:most]:
@@ -106,7 +108,8 @@ class FaceFinder:
             for (picture, _), own in zip(pictures, kept, strict=True)
         ]
 
-    def _admitted(self, found: list[Detection], size: Size) -> Iterator[tuple[Detection, Region]]:
+    def admitted(self, found: list[Detection], size: Size) -> Iterator[tuple[Detection, Region]]:
+        """Those that the options admit, the largest first, each with its box."""
         for each in sorted(found, key=lambda each: -math.prod(each.size)):
             left, top, right, bottom = np.clip(each.points[:2].view(float), 0, size * 2)
             box = round(left), round(top), round(right - left), round(bottom - top)
@@ -115,9 +118,15 @@ class FaceFinder:
             ):
                 yield each, box
 
-    def search(self, picture: Picture, turn: int = 0) -> list[Detection]:
-        """Look at the whole picture, first with `turn`. The surest face comes first."""
-        (fine, coarse), least = _whole_views(picture), min(self._least, _HINT)
+    def search(
+        self, picture: Picture, turn: int = 0, part: Region | None = None
+    ) -> list[Detection]:
+        """Look at the whole picture, first with `turn`. The surest face comes first.
+
+        A video is searched often, so it names a `part`, and other turns get only the coarse look.
+        """
+        region = part or (0, 0, *picture.size)
+        (fine, coarse), least = _views(picture, region), min(self._least, _HINT)
         faint: list[Detection] = []
 
         def look(turn: int) -> list[Detection]:
@@ -126,7 +135,7 @@ class FaceFinder:
             found = [each for each in found if each.score > least]
             sure = [each for each in found if each.score >= UPRIGHT]
             # Beside a face of this size there is no room for one that only the second look sees.
-            if not any(max(each.size) > LARGE_SHARE * max(picture.size) for each in sure):
+            if not any(max(each.size) > LARGE_SHARE * max(_size(region)) for each in sure):
                 found += others(self.detector.look([Look(coarse, turn, least)])[0], sure)
             return distinct(found)
 
@@ -136,15 +145,18 @@ class FaceFinder:
             whole = look(other)
             found = [next(filter(e.is_same, whole), e) if e.turn == other else e for e in found]
         if _best(found) < _TURNED:
-            turned = (each for other in range(4) if other != turn for each in look(other))
+            turns = [other for other in range(4) if other != turn]
+            if part:
+                glances = self.detector.look([Look(coarse, other, _HINT) for other in turns])
+                turns = [other for other, seen in zip(turns, glances, strict=True) if seen]
+            turned = (each for other in turns for each in look(other))
             found = distinct([*found, *(each for each in turned if each.score >= _TURNED)])
         turn = found[0].turn if found else turn
-        found = distinct([*found, *self._small_ones(picture, faint, found, turn)])
+        found = distinct([*found, *self._small_ones(fine, faint, found, turn)])
         if self.options.thorough:
-            found = distinct(
-                [*found, *self._in_tiles(picture, 1, _TILE_OVERLAP, turn, self._least)]
-            )
-        return found
+            found = distinct([*found, *self._in_tiles(fine, 1, _TILE_OVERLAP, turn, self._least)])
+        cut = [each for each in found if not _is_whole(each, region, (0, 0, *picture.size), 1)]
+        return distinct([*(each for each in found if each not in cut), *self.near(picture, cut)])
 
     def near(self, picture: Picture, faces: Sequence[Detection]) -> list[Detection]:
         """Look only around those faces. Each costs a fortieth of a look at a whole photo."""
@@ -153,20 +165,20 @@ class FaceFinder:
         return distinct(each for face, own in found for each in _around(face, own))
 
     def _small_ones(
-        self, picture: Picture, hints: list[Detection], found: list[Detection], turn: int
+        self, fine: View, hints: list[Detection], found: list[Detection], turn: int
     ) -> list[Detection]:
         """The small faces that are not yet found, from those hints and from tiles."""
         hints = [each for each in hints if each.turn == turn and min(each.size) < _SMALL_SIDE]
-        if (scale := fine_scale(*picture.size)) < LEAST_FINE_SCALE:
+        if (scale := fine_scale(*_size(fine.region))) < LEAST_FINE_SCALE:
             # The tiles need to overlap only by a face that the first look cannot see.
             overlap = min(round(_SEEN_SIDE / scale / SMALL_STEP), min(_TILE) // 2)
-            hints += self._in_tiles(picture, SMALL_STEP, overlap, turn, _FAINT)
+            hints += self._in_tiles(fine, SMALL_STEP, overlap, turn, _FAINT)
         hints = others(sorted(hints, key=lambda each: -each.score), found)
         sure = distinct(each for each in hints if each.score >= self._least)
-        most = min(math.prod(picture.size) // _PIXELS_FOR_A_HINT, _MOST_HINTS)
+        most = min(math.prod(_size(fine.region)) // _PIXELS_FOR_A_HINT, _MOST_HINTS)
         weak = others([each for each in hints if each.score < self._least][:most], sure)
         # A close look also places their landmarks better.
-        close = [each for each in self.near(picture, sure + weak) if each.score >= _TURNED]
+        close = [each for each in self.near(fine.picture, sure + weak) if each.score >= _TURNED]
         return others(close + others(sure, close), found)
 
     def _upright(self, picture: Picture, hints: list[Detection]) -> list[Detection]:
@@ -184,25 +196,30 @@ class FaceFinder:
         return distinct(each for each in chosen if each.score >= self._least)
 
     def _in_tiles(
-        self, picture: Picture, step: int, overlap: int, turn: int, least: float
+        self, whole: View, step: int, overlap: int, turn: int, least: float
     ) -> Iterator[Detection]:
-        """Search at one pixel in `step`."""
+        """Search that view's region at one pixel in `step`."""
+        picture, region = whole.picture, whole.region
         starts = (
-            range(0, max(1, length - overlap * step), (tile - overlap) * step)
-            for length, tile in zip(picture.size, _TILE, strict=True)
+            range(first, max(first + 1, end - overlap * step), (tile - overlap) * step)
+            for first, end, tile in zip(region[:2], region[2:], _TILE, strict=True)
         )
         for x, y in product(*starts):
-            ends = zip(_TILE, picture.size, (x, y), strict=True)
-            width, height = (min(most, (whole - start) // step) for most, whole, start in ends)
+            ends = zip(_TILE, region[2:], (x, y), strict=True)
+            width, height = (min(most, (end - start) // step) for most, end, start in ends)
             tile = x, y, x + width * step, y + height * step
             if width and height:
                 view = View(picture, tile, (width, height), (width, height))
                 (found,) = self.detector.look([Look(view, turn, least)])
-                yield from (each for each in found if _is_whole(each, tile, picture.size, step))
+                yield from (each for each in found if _is_whole(each, tile, region, step))
 
 
-def _whole_views(picture: Picture) -> tuple[View, View]:
-    whole, size = (0, 0, *picture.size), _scaled(picture.size, fine_scale(*picture.size))
+def _size(region: Region) -> Size:
+    return region[2] - region[0], region[3] - region[1]
+
+
+def _views(picture: Picture, whole: Region) -> tuple[View, View]:
+    size = _scaled(_size(whole), fine_scale(*_size(whole)))
     fine, small = (
         View(picture, whole, size, size),
         _scaled(size, max(COARSE_SHARE, COARSE_SIDE / max(size))),
@@ -241,11 +258,11 @@ def _best(found: list[Detection]) -> float:
     return max((each.score for each in found), default=0.0)
 
 
-def _is_whole(face: Detection, tile: Region, size: Size, step: int) -> bool:
+def _is_whole(face: Detection, tile: Region, within: Region, step: int) -> bool:
     """A face that a tile's inner edge cuts lies whole in the next tile."""
     (least, most), margin = face.points[:2], max(face.size) / 8
     gaps = least.real - tile[0], least.imag - tile[1], tile[2] - most.real, tile[3] - most.imag
-    edges = zip(gaps, tile, (0, 0, *size), strict=True)
+    edges = zip(gaps, tile, within, strict=True)
     return all(gap > margin or abs(edge - outer) < step for gap, edge, outer in edges)
 
 

@@ -5,6 +5,7 @@ is also judged by what the detector saw of it. Each limit leaves out at most one
 faces in the validation lists of APPA-REAL and All-Age-Faces.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ THUMBNAIL, RIM, WHITE = 60, 6, 245
 GREY = (0.299, 0.587, 0.114)
 UNUSUAL = "unusual"
 """The doubt of a picture that is only unlike those which the model knows."""
+_FULL_SIDE, _PROFILE, _SHARP = 96, 0.6, 0.8
 
 
 class Pose(NamedTuple):
@@ -61,6 +63,24 @@ def faults(pose: Pose, tone: Tone) -> dict[str, Any]:
 
 def doubt(pose: Pose, tone: Tone) -> str | None:
     return next((word for word, holds in faults(pose, tone).items() if holds), None)
+
+
+def clarity(pose: Pose) -> float:
+    """From 0 to 1: how good a view it is, by its size, its turn and how much of it is there."""
+    size, front = min(1, pose.side / _FULL_SIDE), max(0.1, 1 - pose.yaw / _PROFILE)
+    return float(max(size * front * (1 - pose.outside), 0.01))
+
+
+def weight(pose: Pose, tone: Tone) -> float:
+    """How much a view counts in its track's result."""
+    return clarity(pose) * float(min(max(tone.sharpness / _SHARP, 0.1), 1))
+
+
+def vote(score: float, pose: Pose) -> float:
+    """For being a face, or against. The back of a head gets a middling score, and its landmarks
+    seldom lie as a face's do. A high score settles it.
+    """
+    return math.inf if score >= 0.87 else 1 if score >= 0.7 and pose.misfit <= 0.04 else -1
 
 
 def pose_of(face: Detection, size: Size) -> Pose:

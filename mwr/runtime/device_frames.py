@@ -75,8 +75,8 @@ class DeviceFrame:
     def part(self, region: Region, size: Size) -> Pixels:
         return self._on_host().part(region, size)
 
-    def sketch(self) -> Pixels:
-        return self._on_host().sketch()
+    def sketch(self, step: int) -> None:
+        """To search all of it on the GPU costs less than to download it."""
 
     def image(self) -> Image.Image:
         return self._on_host().image()

@@ -84,7 +84,7 @@ class Feeder:
         size = self._ranker.max_batch
         # Photos take long, so a few for each thread are enough, and the first come sooner.
         size = min(size, 8 * self._threads) if cropper.finds_faces else size
-        chunks = zip(self._chunks(images, size), count(0, size))
+        chunks = zip(self.chunks(images, size), count(0, size))
         first = list(islice(chunks, 2))
 
         def guarded(chunk: tuple[Chunk, int]) -> T:
@@ -116,7 +116,7 @@ class Feeder:
         except ImageError as error:
             return error
 
-    def _chunks(self, images: Iterable[Any], count: int) -> Iterator[Chunk]:
+    def chunks(self, images: Iterable[Any], count: int) -> Iterator[Chunk]:
         """At most `count` images at a time. An array of images stays an array."""
         if not isinstance(images, _IN_MEMORY):
             if isinstance(images, (*_ENCODED, Image.Image)) or hasattr(images, "read"):

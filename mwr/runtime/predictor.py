@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import ArrayLike
 from mwr.bundle.subject import FACES
 from mwr.bundle.thin.completing import open_whole
 from mwr.data.images.loading import ImageLike, Pixels
-from mwr.data.video.reading import check_every, read_frames, shown_name
+from mwr.data.video.reading import check_every, shown_name
 from mwr.errors import ImageError, InputError, MWRError
 from mwr.faces.detection import FaceFinder
 from mwr.files import PathLike
@@ -32,7 +33,8 @@ from mwr.runtime.ranker import Ranker, checked_features
 from mwr.runtime.results.chances import NO_EXTRAS, Extras, Thresholds
 from mwr.runtime.results.prediction import Prediction, PredictionColumns, concatenate
 from mwr.runtime.scheduling.call_guard import CallGuard
-from mwr.runtime.video import RankedFrame, rank_video
+from mwr.runtime.video.frames import RankedFrame, from_app
+from mwr.runtime.video.ranking import VideoRanker
 
 Tensor = CudaArray | DLPackArray
 """Another library's uint8 array, on a GPU or on the CPU."""
@@ -62,7 +64,7 @@ class Predictor:
         self.threads = self.options.threads or min(16, usable_cores())
         self.ranker = Ranker(self.manifest, self.backend, self.bundle.distribution())
         self.calls, self._loading = CallGuard(), threading.Lock()
-        self._feeder = Feeder(self.ranker, preprocessing, self.threads, self.calls)
+        self.feeder = Feeder(self.ranker, preprocessing, self.threads, self.calls)
         self._finder: FaceFinder | None = None
         if self.setup.device != "cpu" and self.finds_faces():
             self.face_finder()  # Engines are loaded before other threads use the GPU.
@@ -127,7 +129,7 @@ class Predictor:
         rank = partial(
             self.ranker.columns, trace=trace, extras=self.ranker.extras(at_least, probabilities)
         )
-        found = concatenate(self._feeder.strictly(rank, images, cropper))
+        found = concatenate(self.feeder.strictly(rank, images, cropper))
         return found if columns else found.rows()
 
     def predict_stream(
@@ -166,8 +168,9 @@ class Predictor:
 
     def predict_video(
         self,
-        source: PathLike,
+        source: PathLike | Iterable[Any] | Tensor,
         *,
+        bgr: bool = False,
         faces: bool | None = None,
         aligned: bool = False,
         every: int = 1,
@@ -175,21 +178,22 @@ class Predictor:
         at_least: Thresholds = None,
         probabilities: bool = False,
     ) -> Iterator[RankedFrame]:
-        """Rank and follow the faces in a video file, `camera:N` or an `rtsp://` address.
+        """Rank and follow the faces in a video file, `camera:N`, a camera's address, or frames.
 
-        An animation, a run of JPEGs, and a TIFF or a DICOM file of several pages are videos too.
+        Frames are what `predict` takes, or pairs of the seconds and that. One with no time gets
+        that of its arrival. Animations, runs of JPEGs and files of several pages are videos too.
         Each frame is ranked whole by a model of whole pictures, with `aligned`, and with
         `faces=False`. `every` takes one frame in that many. A live source drops frames rather than
-        fall behind. A file that is cut gives the frames that it has, and then raises `ImageError`.
+        fall behind. A file that is cut gives its frames and then raises `ImageError`, as a live
+        source does when it ends.
         """
         check_every(every)
-        cropper = self.cropper(bool(faces), aligned=aligned or faces is False, video=True)
-        rank = partial(
-            self.ranker.predictions, trace=trace, extras=self.ranker.extras(at_least, probabilities)
-        )
-        name, bits = os.fspath(source), self.manifest.preprocessing.bits
-        frames = read_frames(name, every, bits, self.options.camera_cert)
-        return rank_video(name, frames, self.manifest, cropper, rank, self.calls)
+        cropper = self.cropper(bool(faces), bgr, aligned=aligned or faces is False, video=True)
+        extras = self.ranker.extras(at_least, probabilities)
+        video = VideoRanker(self.ranker, cropper, self.calls, trace, extras)
+        if isinstance(source, str | os.PathLike):
+            return video.of_source(source, every, self.options.camera_cert)
+        return video.of_frames(islice(from_app(source, self.feeder, cropper), 0, None, every))
 
     def embed(
         self, images: Images, *, bgr: bool = False, aligned: bool = False, prepared: bool = False
@@ -199,7 +203,7 @@ class Predictor:
         Where each regressor has its own encoder, a row has them side by side, the global one first.
         """
         cropper = self.cropper(False, bgr, prepared, aligned, single=True)
-        return np.vstack(self._feeder.strictly(self.ranker.features, images, cropper))
+        return np.vstack(self.feeder.strictly(self.ranker.features, images, cropper))
 
     def predict_features(
         self,
@@ -231,7 +235,7 @@ class Predictor:
 
     def close(self) -> None:
         """Wait for the calls in progress, and free the device."""
-        self.calls.close(self._feeder.close, self.backend.close)
+        self.calls.close(self.feeder.close, self.backend.close)
 
     def __enter__(self) -> Predictor:
         return self
@@ -269,14 +273,14 @@ class Predictor:
     ) -> Cropper:
         self.calls.check_open()
         found = self.finds_faces(faces, aligned or prepared, video)
-        about = found, bgr, prepared, self.options.fast_decode, self._feeder.large
+        about = found, bgr, prepared, self.options.fast_decode, self.feeder.large
         takes = self.manifest.subject == FACES, not faces, single
         return Cropper(self.manifest.preprocessing, self.face_finder, *about, *takes)
 
     def rank_each(
         self, images: Images, cropper: Cropper, trace: bool, extras: Extras = NO_EXTRAS
     ) -> Iterator[Result]:
-        return self._feeder.results(images, cropper, trace, extras)
+        return self.feeder.results(images, cropper, trace, extras)
 
     def _one(self, image: Any, cropper: Cropper, trace: bool, extras: Extras) -> list[Prediction]:
         (result,) = self.rank_each([image], cropper, trace, extras)

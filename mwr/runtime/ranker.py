@@ -10,6 +10,8 @@ import numpy as np
 from mwr.bundle.manifest import Manifest
 from mwr.data.images.loading import Pixels
 from mwr.errors import InputError
+from mwr.faces.detection import Face
+from mwr.faces.impressions import Impression
 from mwr.method.arrays import Array
 from mwr.method.distribution import Distribution
 from mwr.runtime.backends.interface import Backend, Batch, Rows
@@ -69,6 +71,18 @@ class Ranker:
                 found += self._with_chances(columns.part(rows), own).rows()
         rest = iter(found)
         return [list(islice(rest, len(group))) for group in groups]
+
+    def impressions(
+        self, faces: Sequence[Face], trace: bool = False, extras: Extras = NO_EXTRAS
+    ) -> list[tuple[Prediction, Impression]]:
+        """Of any number of faces in videos."""
+        found: list[tuple[Prediction, Impression]] = []
+        for start in range(0, len(faces), self.max_batch):
+            some = faces[start : start + self.max_batch]
+            columns = self.columns([Crop(each.pixels, each) for each in some], trace)
+            rows = self._with_chances(columns, extras).rows()
+            found += zip(rows, self.reporter.impressions(columns, some), strict=True)
+        return found
 
     def of_features(self, features: Array, trace: bool, extras: Extras) -> list[Prediction]:
         found = []

@@ -1,5 +1,6 @@
 import csv
 import io
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -36,7 +37,14 @@ def in_each_format(folder, *arguments, fails=False):
 def test_every_format_has_the_chances(named, pictures, tmp_path):
     rows, flat, shown = in_each_format(tmp_path, named, pictures[23], "gone.png", *BOTH, fails=True)
     each = [f"probability_{name}".replace("\n", "\\n") for name in NAMES]
-    assert list(flat[0]) == [*CSV_COLUMNS, "at_least_wet", "at_least_a, b", "most_likely", *each, "doubt"]
+    assert list(flat[0]) == [
+        *CSV_COLUMNS,
+        "at_least_wet",
+        "at_least_a, b",
+        "most_likely",
+        *each,
+        "doubt",
+    ]
     row = rows[0]
     assert [float(flat[0][name]) for name in each] == row["probabilities"]
     assert {k: float(flat[0][f"at_least_{k}"]) for k in ("wet", "a, b")} == row["at_least"]
@@ -47,15 +55,18 @@ def test_every_format_has_the_chances(named, pictures, tmp_path):
     assert f" {name} ({max(row['probabilities']):.0%})" in likely
 
 
-def test_a_track_has_the_mean_of_its_frames(named, tmp_path, monkeypatch):
+def test_a_track_has_the_weighted_mean_of_its_frames(named, tmp_path, monkeypatch):
     # A face is nothing like this model's glasses.
     monkeypatch.setattr("mwr.runtime.results.reporter.is_unfamiliar", lambda shares, _: shares < 0)
+    weights = cycle(each := np.array([1, 0.25, 0.5, 1])[:, None])
+    monkeypatch.setattr("mwr.runtime.results.reporter.weight", lambda *_: next(weights).item())
+    monkeypatch.setattr("mwr.runtime.video.scene._FOLLOW_WITHIN", 0)
     frames = [
         scene((320, 180), (portrait(128).point(lambda v, n=n: v + 9 * n), (9, 9))) for n in range(4)
     ]
     command = (named, write_clip(tmp_path / "clip.mkv", frames), "--faces", *BOTH)
     rows, flat, _ = in_each_format(tmp_path, *command)
-    means = np.cumsum([row["probabilities"] for row in rows], axis=0) / np.arange(1, 5)[:, None]
+    means = np.cumsum(each * [row["probabilities"] for row in rows], axis=0) / each.cumsum(0)
     assert np.abs(means[-1] - rows[-1]["probabilities"]).max() > 1e-4
     for row, cells, mean in zip(rows, flat, means, strict=True):
         assert row["track_probabilities"] == pytest.approx(mean)
@@ -64,7 +75,7 @@ def test_a_track_has_the_mean_of_its_frames(named, tmp_path, monkeypatch):
     (tmp_path / "rows.parquet").unlink()
     (track,), (cells,), shown = in_each_format(tmp_path, *command, "--summary")
     for key in ("at_least", "probabilities", "most_likely"):
-        assert track[key] == rows[-1][f"track_{key}"]
+        assert track[key] == pytest.approx(rows[-1][f"track_{key}"], abs=1e-5)
     assert float(cells["at_least_wet"]) == track["at_least"]["wet"] and "at_least_wet" in shown
 
 

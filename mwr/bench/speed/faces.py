@@ -18,7 +18,7 @@ from mwr.faces.following import Follower
 from mwr.faces.looks import Detection
 from mwr.runtime.crops import Crop
 from mwr.runtime.predictor import Predictor
-from mwr.runtime.video import in_groups
+from mwr.runtime.video.frames import in_groups
 
 _MOST_PHOTOS, _MOST_FRAMES = 128, 121
 
@@ -48,8 +48,8 @@ def time_video(model: Predictor, file: str, seconds: float) -> Row:
         with model.face_finder().detector.hold([each.picture for each in group]) as held:
             frames = [replace(e, picture=p) for e, p in zip(group, held, strict=True)]
             followed = stages.timed("search", partial(follower.follow, frames))
-            for picture, (found, _) in zip(held, followed, strict=True):
-                count, faces = count + 1, faces + _rest(model, stages, picture, found)
+            for each in followed:
+                count, faces = count + 1, faces + _rest(model, stages, each.picture, each.faces)
 
     def ours() -> float:
         """The frames that were read ahead of the last are dropped, which is not timed."""

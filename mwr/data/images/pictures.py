@@ -13,7 +13,6 @@ from mwr.method.arrays import Array
 Size = tuple[int, int]
 Region = tuple[int, int, int, int]
 """Its left, top, right and bottom, inside the picture."""
-SKETCH = 32, 18
 SAME_COLOURS = np.eye(3, 4)
 
 
@@ -38,8 +37,8 @@ class Picture(Protocol):
     def part(self, region: Region, size: Size) -> Pixels:
         """That region at that size, with antialiasing."""
 
-    def sketch(self) -> Pixels:
-        """The brightness at a few places, which costs next to nothing."""
+    def sketch(self, step: int) -> Pixels | None:
+        """The brightness of one pixel in `step` each way, if that costs next to nothing."""
 
     def image(self) -> Image.Image: ...
 
@@ -51,6 +50,7 @@ class Photo:
 
     def __init__(self, source: Image.Image | Pixels, bgr: bool = False) -> None:
         self._source, self._bgr, self.size = source, bgr, image_size(source)
+        self._array = source if isinstance(source, np.ndarray) else None
 
     def image(self) -> Image.Image:
         if isinstance(self._source, np.ndarray):
@@ -65,6 +65,9 @@ class Photo:
     def part(self, region: Region, size: Size) -> Pixels:
         import cv2
 
+        if isinstance(self._source, np.ndarray) and region != (0, 0, *self.size):
+            some = Photo(self._source[region[1] : region[3], region[0] : region[2]], self._bgr)
+            return some.part((0, 0, *some.size), size)
         # A linear filter antialiases only as far as a half, so a mean of whole pixels goes first.
         step = max(1, min((region[2] - region[0]) // size[0], (region[3] - region[1]) // size[1]))
         if (region[2] - region[0]) % step or (region[3] - region[1]) % step:
@@ -75,5 +78,9 @@ class Photo:
         pixels = np.asarray(self.image() if whole else self.image().reduce(step, region))
         return np.asarray(cv2.resize(pixels, size), np.uint8)
 
-    def sketch(self) -> Pixels:
-        return np.asarray(self.image().resize(SKETCH, Image.Resampling.NEAREST).convert("L"))
+    def sketch(self, step: int) -> Pixels:
+        """Green stands for the brightness."""
+        if self._array is not None:
+            return self._array[::step, ::step, 1].copy()
+        size = -(-self.size[0] // step), -(-self.size[1] // step)
+        return np.asarray(self.image().resize(size, Image.Resampling.NEAREST).getchannel("G"))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mwr.data.images.pictures import Picture
+from mwr.data.video.clock import Clock
 from mwr.errors import ImageError, brief, require
 from mwr.files import PathLike
 
@@ -86,12 +87,12 @@ def read_with_av(
 class _Reading:
     def __init__(self, container: Any, stream: Any) -> None:
         self._container, self._stream = container, stream
-        self._step = 1 / float(stream.guessed_rate or stream.average_rate or 25)
+        self._clock = Clock(1 / float(stream.guessed_rate or stream.average_rate or 25))
         self._count, self._damaged = 0, False
         self._end = self._longest = 0.0
 
     def frames(self) -> Iterator[tuple[float, Any]]:
-        av, seconds = require("av", "video"), -self._step
+        av = require("av", "video")
         # Sound is read too, since the length that a file states is that of its longest track.
         for packet in self._container.demux():
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
@@ -106,11 +107,8 @@ class _Reading:
                 # A recording of a broadcast begins in the middle of a picture.
                 frames, self._damaged = [], self._damaged or self._count > 0
             for frame in frames:
-                # Time goes on where stamps are missing, or start again in joined recordings.
-                later = frame.time is not None and (frame.time > seconds or not self._count)
-                gap = frame.time - seconds if later else self._step
-                self._longest = max(self._longest, gap if self._count else self._step)
-                seconds, self._count = seconds + gap, self._count + 1
+                before, seconds = self._clock.seconds, self._clock.time(frame.time)
+                self._longest, self._count = max(self._longest, seconds - before), self._count + 1
                 self._damaged |= frame.is_corrupt and self._count > 1
                 yield seconds, frame
 

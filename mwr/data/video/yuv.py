@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from mwr.data.images.loading import Pixels
-from mwr.data.images.pictures import SKETCH, Layout, Region, Size
+from mwr.data.images.pictures import Layout, Region, Size
 from mwr.method.arrays import Array
 
 FORMATS = ("yuv420p", "yuvj420p")
@@ -52,9 +52,8 @@ class YuvFrame:
         yuv = cv2.merge([_resized(each, size) for each in parts])
         return np.asarray(cv2.transform(yuv, _to_rgb(*self._colours)), np.uint8)
 
-    def sketch(self) -> Pixels:
-        few = cv2.resize(self._planes[0], SKETCH, interpolation=cv2.INTER_NEAREST)
-        return np.asarray(few, np.uint8)
+    def sketch(self, step: int) -> Pixels:
+        return self._planes[0][::step, ::step].copy()
 
     def image(self) -> Image.Image:
         return Image.fromarray(self.part((0, 0, *self.size), self.size))

@@ -10,9 +10,10 @@ import numpy as np
 
 from mwr.bundle.manifest import Manifest
 from mwr.errors import InputError, brief
+from mwr.method.arrays import Array
 from mwr.method.units import Rank
 from mwr.options import Options, option
-from mwr.runtime.results.prediction import Prediction, PredictionColumns
+from mwr.runtime.results.prediction import PredictionColumns
 
 MAX_THRESHOLDS = 200
 
@@ -85,48 +86,32 @@ class Chances:
 
     def __init__(self, manifest: Manifest, extras: Extras) -> None:
         extras.check(manifest)
-        self._extras, self._ranks = extras, np.array(manifest.scale_ranks)
+        self.extras, self._ranks = extras, np.array(manifest.scale_ranks)
         thresholds = [threshold_rank(text, manifest) for text in extras.at_least]
         self._reached = (self._ranks[:, None] >= thresholds).astype(float)
         self._named = np.dtype([(text, float) for text in extras.at_least])
 
     def added_to(self, found: PredictionColumns) -> PredictionColumns:
         columns, distributions = found.as_dict(), found.distributions
-        if self._extras.probabilities:
+        if self.extras.probabilities:
             columns["most_likely"] = self._ranks.take(distributions.argmax(axis=1))
         # No comparison accepts NaN.
         distributions = np.where(columns["unfamiliar"][:, None], np.nan, distributions)
-        if self._extras.at_least:
+        if self.extras.at_least:
             chances = np.minimum(distributions.dot(self._reached), 1)
             columns["at_least"] = chances.view(self._named)[:, 0]
-        if self._extras.probabilities:
+        if self.extras.probabilities:
             columns["probabilities"] = distributions
         return PredictionColumns(columns)
 
-
-class TrackChances:
-    """The mean of a track's distributions. Its frames share their errors, so more of them do not
-    make it narrower.
-    """
-
-    def __init__(self, ranks: Sequence[Rank]) -> None:
-        self._ranks, self._frames = ranks, 0
-        self._at_least: dict[str, float] = {}
-        self._probabilities = np.zeros(len(ranks))
-
-    def add(self, found: Prediction) -> None:
-        """Take the next frame's result, and give it the track's fields."""
-        self._frames += not found.unfamiliar
-        count = self._frames or math.nan
-        if found.at_least:
-            for name, chance in found.at_least.items():
-                self._at_least[name] = self._at_least.get(name, 0) + (
-                    0 if found.unfamiliar else chance
-                )
-            found.track_at_least = {n: total / count for n, total in self._at_least.items()}
-        if found.probabilities:
-            self._probabilities += 0 if found.unfamiliar else np.array(found.probabilities)
-            found.track_probabilities = (self._probabilities / count).tolist()
-            found.track_most_likely = (
-                self._ranks[int(self._probabilities.argmax())] if self._frames else None
-            )
+    def of_one(self, probabilities: Array, withheld: bool) -> dict[str, Any]:
+        """The same fields for one distribution, as a `Prediction` holds them."""
+        found: dict[str, Any] = {}
+        shown = probabilities * np.nan if withheld else probabilities
+        if self.extras.at_least:
+            chances = np.minimum(shown.dot(self._reached), 1).tolist()
+            found["at_least"] = dict(zip(self.extras.at_least, chances, strict=True))
+        if self.extras.probabilities:
+            found["probabilities"] = shown.tolist()
+            found["most_likely"] = self._ranks[probabilities.argmax()].item()
+        return found

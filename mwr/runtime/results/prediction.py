@@ -69,9 +69,11 @@ class Prediction:
     time: float | None = None
     """In a video: the seconds from its first frame."""
     track: int | None = None
-    """For a face in a video: a number that stays with the person."""
+    """For a face in a video: a number that stays with the person. None for what has shown no face
+    yet, such as the back of a head.
+    """
     track_rank: Rank | None = None
-    """The rank of that person from all their frames so far."""
+    """The rank of that person from all their frames so far, weighted by their quality."""
     at_least: dict[str, float] | None = _in_csv()
     """With `at_least`: the chance of each threshold or more, by the threshold as it was given."""
     probabilities: list[float] | None = _in_csv()
@@ -96,18 +98,15 @@ class Prediction:
         found = {name: value for name in FIELDS if (value := getattr(self, name)) is not None}
         for name in found.keys() & {"trace", "nearest"}:
             found[name] = [asdict(each) for each in found[name]]
-        if self.unfamiliar:
-            for name in found.keys() & {"at_least", "track_at_least"}:
-                found[name] = dict(
-                    zip(found[name], _without_nan(found[name].values()), strict=True)
-                )
-            for name in found.keys() & {"probabilities", "track_probabilities"}:
-                found[name] = _without_nan(found[name])
-        return found
+        return withheld_as_none(found) if self.unfamiliar or self.track_rank is not None else found
 
 
-def _without_nan(chances: Iterable[float]) -> list[float | None]:
-    return [None if math.isnan(each) else each for each in chances]
+def withheld_as_none(fields: dict[str, Any]) -> dict[str, Any]:
+    for name in fields.keys() & {"at_least", "track_at_least"}:
+        fields[name] = {key: None if math.isnan(e) else e for key, e in fields[name].items()}
+    for name in fields.keys() & {"probabilities", "track_probabilities"}:
+        fields[name] = [None if math.isnan(each) else each for each in fields[name]]
+    return fields
 
 
 FIELDS = {each.name: each for each in fields(Prediction)}
@@ -121,8 +120,10 @@ class PredictionColumns:
     `columns.at_least["18"]` has the chances of one threshold.
     """
 
-    def __init__(self, columns: dict[str, Array], distributions: Any = None) -> None:
-        self._columns, self.distributions = columns, distributions
+    def __init__(
+        self, columns: dict[str, Array], distributions: Any = None, whitened: Any = None
+    ) -> None:
+        self._columns, self.distributions, self.whitened = columns, distributions, whitened
 
     def as_dict(self) -> dict[str, Array]:
         """The columns that apply."""

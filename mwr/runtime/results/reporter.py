@@ -14,7 +14,8 @@ import numpy as np
 from mwr.bundle.familiarity import Familiarity, is_unfamiliar
 from mwr.bundle.manifest import Manifest
 from mwr.faces.detection import Face
-from mwr.faces.quality import UNUSUAL
+from mwr.faces.impressions import Impression
+from mwr.faces.quality import UNUSUAL, doubt, weight
 from mwr.method.arrays import Array, Arrays
 from mwr.method.batch_walk import BatchWalk, Stages
 from mwr.method.distribution import Distribution
@@ -72,13 +73,14 @@ class Reporter:
             found["interval"] = units.rank(self.distribution.interval(chances, rank))
         elif manifest.intervals:
             found["interval"] = units.rank(manifest.intervals.around(value, rank, method))
-        found["familiarity"] = self._familiarity.of(batch.features, neighbours)
+        whitened = self._familiarity.whitened(batch.features)
+        found["familiarity"] = self._familiarity.of(whitened, neighbours)
         if faces:
             found |= {
                 key: np.array([getattr(e, key) for e in faces]) for key in ("box", "score", "faces")
             }
         unusual = is_unfamiliar(found["familiarity"], found.get("score")).tolist()
-        doubts = [each.doubt() for each in faces] or [None] * batch.count
+        doubts = [doubt(each.pose, each.tone) for each in faces] or [None] * batch.count
         doubts = [
             own or (UNUSUAL if odd else None) for own, odd in zip(doubts, unusual, strict=True)
         ]
@@ -88,7 +90,28 @@ class Reporter:
             found["trace"] = np.fromiter(traces, object)
             found["nearest"] = np.fromiter(map(self._nearest, neighbours), object)
             found["neighbours"] = neighbours.copy()
-        return PredictionColumns(found, chances)
+        return PredictionColumns(found, chances, whitened)
+
+    def impressions(self, found: PredictionColumns, faces: Sequence[Face]) -> list[Impression]:
+        """What a tracker compares and averages, from what `report` gave for those faces."""
+        features = found.whitened - self._familiarity.centre
+        features /= np.linalg.norm(features, axis=1, keepdims=True) + 1e-12
+        places = self.manifest.units.place(found.value)
+        chances = self._bells(places) if found.distributions is None else found.distributions
+        weights = [weight(each.pose, each.tone) for each in faces]
+        return list(map(Impression, features, chances, places.tolist(), weights, found.doubt))
+
+    def _bells(self, places: Array) -> Array:
+        """For a bundle with no distribution: curves half as wide as its references' ranks."""
+        method = self.manifest.method
+        positions, spread = (
+            method.scale.positions,
+            method.scale.positions(self._arrays["ranks"]).std(),
+        )
+        offsets = positions(method.steps) - positions(np.clip(places, *method.ranks))[:, None]
+        bells: Array = np.exp(-2 * np.square(offsets / spread).clip(max=300))
+        bells /= bells.sum(axis=1, keepdims=True)
+        return bells
 
     def _trace(self, walked: BatchWalk, row: int) -> list[Step]:
         method, units = self.manifest.method, self.manifest.units

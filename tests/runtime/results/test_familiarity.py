@@ -26,10 +26,11 @@ def test_it_is_the_share_of_ordinary_images_that_lie_further(stored):
     arrays |= familiarity_arrays(references, 5, validation if stored else None)
     familiarity = Familiarity(arrays)
     nearest = np.square(new[:, None] - references).sum(2).argsort(1)[:, :5]
-    shares = familiarity.of(new, nearest)
+    shares = familiarity.of(familiarity.whitened(new), nearest)
     assert np.quantile(shares, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.05)
     # A small step, along the axis on which the references hardly vary.
-    assert familiarity.of(new[:1] + np.eye(8, dtype=np.float32)[-1], nearest[:1]) == 0
+    stepped = familiarity.whitened(new[:1] + np.eye(8, dtype=np.float32)[-1])
+    assert familiarity.of(stepped, nearest[:1]) == 0
 
 
 def test_plain_frames_noise_and_other_things_are_unfamiliar(starter, pictures):

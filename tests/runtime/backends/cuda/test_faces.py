@@ -13,7 +13,7 @@ from PIL import Image
 
 from mwr import BackendError, Batcher, Predictor
 from mwr.data.images.pictures import Photo
-from mwr.faces.detection import _whole_views
+from mwr.faces.detection import _views
 from mwr.faces.looks import Look
 from mwr.faces.yunet import YuNet
 from mwr.runtime import build
@@ -73,7 +73,9 @@ def test_a_followed_frame_is_one_upload_two_waits_and_no_crop_back(card, gpu, cp
     clip = [scene((448, 320), (portrait(160), (20 + 2 * n, 20))) for n in range(8)]
     counted = []
     for length in (4, 8):  # Both search their first frame and their last.
-        path = write_clip(tmp_path / f"{length}.mp4", clip[:length])
+        path = write_clip(
+            tmp_path / f"{length}.mp4", clip[:length], [n / 25 for n in range(length)]
+        )
         with card.counting() as counts:
             frames = list(gpu.predict_video(path))
         counted.append(counts)
@@ -171,7 +173,7 @@ def test_the_search_can_be_kept_on_the_cpu(card):
 
 @given(st.integers(1, 20_000), st.integers(1, 20_000), st.integers(0, 1))
 def test_a_canvas_holds_every_look(width, height, turn):
-    for view in _whole_views(SimpleNamespace(size=(width, height))):
+    for view in _views(None, (0, 0, width, height)):
         size = Look(view, turn, 0).size
         assert np.all(np.less_equal(size, PLAN.canvas_for(size)))
 

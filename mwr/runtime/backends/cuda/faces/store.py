@@ -26,8 +26,8 @@ class Held:
     def part(self, region: Region, size: Size) -> Pixels:
         return self.picture.part(region, size)
 
-    def sketch(self) -> Pixels:
-        return self.picture.sketch()
+    def sketch(self, step: int) -> Pixels | None:
+        return self.picture.sketch(step)
 
     def image(self) -> Image.Image:
         return self.picture.image()

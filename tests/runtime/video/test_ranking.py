@@ -9,7 +9,6 @@ from PIL import Image
 
 from mwr import ImageError, InputError, Predictor
 from mwr.faces.detection import FaceFinder
-from mwr.method.steadying import SteadyRank
 from tests.clips import scene, write_clip
 from tests.support import AGES, UTK, needs_data, portrait
 
@@ -57,7 +56,7 @@ def test_someone_else_in_the_same_place_after_a_cut_is_another_track(starter, pe
     assert [each.track for (each,) in frames] == [0, 0, 0, 1, 1, 1]
 
 
-def test_few_frames_are_searched_whole_and_a_newcomer_is_found_from_the_first(
+def test_two_frames_a_second_are_searched_and_a_newcomer_is_found_from_the_first(
     starter, tmp_path, monkeypatch
 ):
     face, searched, search = portrait(160), [], FaceFinder.search
@@ -65,17 +64,13 @@ def test_few_frames_are_searched_whole_and_a_newcomer_is_found_from_the_first(
     batches, load = [], starter.backend.load
     monkeypatch.setattr(starter.backend, "load", lambda b: batches.append(len(b)) or load(b))
     placed = [[(face, (20 + n, 20)), (face, (400, 30))][: 1 + (n >= 4)] for n in range(31)]
-    clip = write_clip(tmp_path / "a.mp4", [scene(SIZE, *each) for each in placed])
+    clip = write_clip(
+        tmp_path / "a.mp4", [scene(SIZE, *each) for each in placed], [n / 31 for n in range(31)]
+    )
     frames = list(starter.predict_video(clip))
     assert [len(frame) for frame in frames] == list(map(len, placed))
     assert (len(searched), batches) == (3, [1, 27, 30])
-    assert [each.time for each in frames[30]] == [3.0, 3.0]
-
-
-def test_no_frame_moves_a_settled_rank_by_more_than_a_step(starter):
-    steady = SteadyRank(starter.manifest.method, starter.manifest.units, began=5.0)
-    found = [steady.add(value, 5 + n / 4) for n, value in enumerate([30.0, 40.0, 90.0, 2.0, 35.0])]
-    assert found == [30, 35, 36, 35, 35]
+    assert [each.time for each in frames[30]] == [0.968, 0.968]
 
 
 def test_a_camera_drops_the_frames_that_come_while_one_is_ranked(model, monkeypatch):
