@@ -66,7 +66,7 @@ def chances_and_poor_pictures(
     (probabilities, inside, widths), ranks = unseen(clean, rows), method.round(clean.values[rows])
     adult = Decision(
         probabilities[:, method.steps >= 18].sum(axis=1), truth >= 18, ranks >= 18
-    ).scores(None, {})
+    ).scores()
     above = method.scale.positions(clean.tables[rows]) > method.shapes[0][0]
     result = {key: adult[key] for key in ("auc", "brier", "calibration_error")} | {
         "thirds": [100 * inside[each].mean() for each in np.array_split(ranks.argsort(), 3)],

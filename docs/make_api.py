@@ -11,6 +11,7 @@ from mwr.batch.options import JobOptions
 from mwr.bench.accuracy.options import DecisionOptions
 from mwr.data.lists.samples import ListOptions
 from mwr.export.options import ExportOptions
+from mwr.live.options import WatchOptions
 from mwr.networks.options import Selection
 from mwr.options import Options
 from mwr.runtime.backends.options import RuntimeOptions
@@ -30,6 +31,7 @@ COMMANDS = {
     "build": "mwr.runtime.build",
     "info": "mwr.runtime.info",
     "predict": "mwr.batch.predict",
+    "watch": "mwr.live.watch",
     "serve": "mwr.serve.serve",
     "eval": "mwr.bench.evaluate",
     "bench": "mwr.bench.bench",
@@ -38,11 +40,12 @@ COMMANDS = {
 }
 SECTIONS = {
     "Predicting": ("runtime", "method", "data", "bundle"),
+    "Watching": ("live",),
     "What the commands return": ("batch", "export"),
     "Errors and progress": ("errors", "progress"),
 }
 OPTIONS: tuple[type[Options], ...] = (
-    *(RuntimeOptions, PredictorOptions, BuildOptions, JobOptions, Extras, Limits),
+    *(RuntimeOptions, PredictorOptions, BuildOptions, JobOptions, Extras, WatchOptions, Limits),
     *(ListOptions, DecisionOptions, Settings, TrainOptions, ExportOptions, Selection),
 )
 INTRODUCTION = """\

@@ -2,6 +2,7 @@ from . import batch as batch
 from . import bench as bench
 from . import demo as demo
 from . import export as export
+from . import live as live
 from . import runtime as runtime
 from . import serve as serve
 from . import train as train
@@ -23,6 +24,8 @@ from .errors import OverloadedError as OverloadedError
 from .errors import WriteError as WriteError
 from .export.adaptation.command import Adaptation as Adaptation
 from .export.packing.command import Packed as Packed
+from .live.events import Event as Event
+from .live.watcher import Watcher as Watcher
 from .method.walk import Step as Step
 from .progress import show_progress as show_progress
 from .runtime.agreement import Agreement as Agreement

@@ -13,13 +13,15 @@ writes_rotation = pytest.mark.skipif(
 )
 
 
-def write_clip(path, images, times=None, codec="libx264", sound=0, rotation=0, options=None):
+def write_clip(
+    path, images, times=None, codec="libx264", sound=0, rotation=0, options=None, encoding=None
+):
     """Ten frames a second, unless `times` has each frame's. `sound` is its length in seconds."""
     images = [Image.fromarray(each) if isinstance(each, np.ndarray) else each for each in images]
     tick = Fraction(1, 1000 if times else 10)
     with av.open(str(path), "w", options=options or {}) as file:
         quick = {"libx264": {"preset": "veryfast", "crf": "14"}}.get(codec, {"qmax": "3"})
-        video = file.add_stream(codec, rate=10, options=quick)
+        video = file.add_stream(codec, rate=10, options=quick | (encoding or {}))
         video.width, video.height, video.pix_fmt = *images[0].size, "yuv420p"
         video.codec_context.time_base = tick
         if rotation:

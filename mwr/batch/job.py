@@ -19,7 +19,8 @@ from mwr.batch.sources import Item, expand, takes_jpegs_in
 from mwr.batch.tracks import Summariser
 from mwr.bundle.subject import FACES
 from mwr.bundle.thin.completing import open_whole
-from mwr.data.video.reading import is_live, is_stream, shown_name
+from mwr.data.video.live import is_live
+from mwr.data.video.reading import is_stream, shown_name
 from mwr.errors import InputError
 from mwr.files import PathLike, locked, writing
 from mwr.progress import progress
@@ -161,6 +162,8 @@ def _check(inputs: Sequence[PathLike], out: Path | None, kind: str, job: JobOpti
         raise InputError(f"{'--resume' if resume else 'Parquet'} needs --out FILE")
     if resume and (kind not in ("csv", "jsonl") or any(is_live(str(each)) for each in inputs)):
         raise InputError("only a job that reads files and writes CSV or JSON lines can resume")
+    if any(is_live(os.fspath(each)) for each in inputs[:-1]):
+        raise InputError("no input after a live one would be reached: mwr watch follows several")
     if out and out.exists() and not resume:
         raise InputError(f"{out} exists: add --resume to continue it, or choose another --out")
     if trace and kind == "csv":

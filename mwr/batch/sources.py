@@ -16,7 +16,8 @@ from mwr.bundle.manifest import Manifest
 from mwr.bundle.subject import FACES
 from mwr.data.images.folders import SUFFIXES, images_among, images_under
 from mwr.data.images.loading import ImageLike, Pixels
-from mwr.data.video.reading import VIDEO_SUFFIXES, is_address, is_stream, shown_name
+from mwr.data.video.live import is_address
+from mwr.data.video.reading import VIDEO_SUFFIXES, is_stream, shown_name
 from mwr.errors import ImageError, InputError
 from mwr.faces.detection import FaceFinder
 from mwr.files import PathLike

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from mwr.batch.formats import Write
 from mwr.batch.rows import Row
 from mwr.bundle.manifest import Manifest
-from mwr.data.video.reading import is_live
+from mwr.data.video.live import is_live
 from mwr.faces.tracking import Track
 from mwr.runtime.results.chances import Extras
 from mwr.runtime.results.prediction import withheld_as_none

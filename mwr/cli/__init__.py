@@ -74,5 +74,6 @@ def main(ctx: click.Context, verbose: bool) -> None:
 
 
 _MAKING = ("train", "export", "adapt", "build", "pack")
-for _name in (*_MAKING, "predict", "serve", "evaluate", "bench", "check", "info", "demo"):
+_RUNNING = ("predict", "watch", "serve")
+for _name in (*_MAKING, *_RUNNING, "evaluate", "bench", "check", "info", "demo"):
     main.add_command(import_module(f"mwr.cli.{_name}").command)

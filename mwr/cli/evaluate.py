@@ -11,17 +11,22 @@ from mwr.runtime.options import PredictorOptions
 
 @click.command("eval")
 @click.argument("bundle")
-@click.argument("labels", metavar="LIST")
+@click.argument("labels", nargs=-1, required=True, metavar="LIST...")
 @flags(ListOptions, without="classes")
 @click.option("--faces", is_flag=True, help="Rank each image's largest face, with any model.")
 @click.option("--cs", metavar="1,3", callback=shared.whole_numbers, help="Tolerances beside 5.")
-@click.option("--by", multiple=True, metavar="rank|COLUMN", help="Break the scores down.")
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="COLUMN",
+    help="Break the scores down, also by rank or rank:13,18.",
+)
 @click.option("--report", metavar="DIR", help="Draw the errors, walks and decisions here.")
 @flags(DecisionOptions)
 @shared.table_or_json
 @flags(PredictorOptions, without="camera_cert")
-def command(bundle: str, labels: str, kind: str, **values: Any) -> None:
-    """Score a bundle on a list of images and ranks."""
+def command(bundle: str, labels: tuple[str, ...], kind: str, **values: Any) -> None:
+    """Score a bundle on lists of images and ranks."""
     from mwr.bench import evaluate
     from mwr.bench.accuracy.tables import evaluation_text
 

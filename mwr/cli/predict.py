@@ -15,7 +15,7 @@ from mwr.runtime.results.chances import Extras
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @flags(JobOptions, Extras, PredictorOptions)
 def command(bundle: str, inputs: tuple[str, ...], out: str | None, **values: Any) -> None:
-    """Rank images. An input is a file, a folder, a pattern, a video, camera:N or rtsp://HOST."""
+    """Rank images. An input is a file, a folder, a pattern, a video, camera:N or an address."""
     from mwr.batch import predict
 
     if not out and values["format"] == "csv" and isinstance(sys.stdout, io.TextIOWrapper):

@@ -82,6 +82,7 @@ class Track:
     settled: float = math.inf
     trial: "Trial | None" = None
     over: bool = False
+    """The tracker keeps nothing of a track that has ended."""
 
     @property
     def has_shown_a_face(self) -> bool:
@@ -188,12 +189,9 @@ class Tracker:
             return True
         return new.time - track.ranked >= _NOW_AND_THEN
 
-    def add(self, time: float, sightings: Sequence[Sighting]) -> list[Track]:
-        """Take a frame's faces, and give each its track, now or when its trial ends.
-
-        Returns the tracks that have ended. The tracker keeps nothing of those.
-        """
-        ended = self._expire(time)
+    def add(self, time: float, sightings: Sequence[Sighting]) -> None:
+        """Take a frame's faces, and give each its track, now or when its trial ends."""
+        self._expire(time)
         matched = dict(self._matches(sightings))
         for new in sightings:
             track = matched.get(new)
@@ -206,20 +204,17 @@ class Tracker:
                     track = self._begin(new, Trial(track, broken))
             self._give(new, track or self._begin(new))
         self._judge(time)
-        return ended
 
-    def finish(self) -> list[Track]:
-        return self._expire(math.inf)
+    def finish(self) -> None:
+        self._expire(math.inf)
 
-    def _expire(self, time: float) -> list[Track]:
+    def _expire(self, time: float) -> None:
         if any(time - each.end > PATIENCE for each in self.tracks if each.trial):
             self._judge(time)
         awaited = [each.trial.of for each in self.tracks if each.trial]
-        ended = [e for e in self.tracks if time - e.end > PATIENCE and e not in awaited]
-        self.tracks = [each for each in self.tracks if each not in ended]
-        for each in ended:
-            each.over = True
-        return [each for each in ended if each.number is not None]
+        for each in self.tracks:
+            each.over = time - each.end > PATIENCE and each not in awaited
+        self.tracks = [each for each in self.tracks if not each.over]
 
     def _matches(self, sightings: Sequence[Sighting]) -> Iterator[tuple[Sighting, Track]]:
         """A track whose face is on trial gets only a face that is left over."""

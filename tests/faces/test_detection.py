@@ -151,7 +151,9 @@ def test_small_faces_are_found_beside_a_large_one(starter, size):
 def test_a_tile_gives_no_face_that_its_edge_cuts():
     photo = Image.new("RGB", (1400, 200), "grey")
     photo.paste(portrait(160), (935, 0))
-    (whole,) = FaceFinder()._in_tiles(Photo(photo), 1, 128, 0, 0.6)
+    (whole,) = FaceFinder()._in_tiles(
+        View(Photo(photo), (0, 0, *photo.size), None, None), 1, 128, 0, 0.6
+    )
     assert whole.points[0].real < 1024 < whole.points[1].real
 
 

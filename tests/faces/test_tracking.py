@@ -131,7 +131,7 @@ def test_nothing_is_kept_of_a_track_that_has_ended():
     tracker = Tracker()
     tracker.add(0, [face(0, ADULT)])
     kept = weakref.ref(tracker.tracks[0].last)
-    assert [(each.number, each.over) for each in tracker.add(2.1, [])] == [(0, True)]
+    tracker.add(2.1, [])
     gc.collect()
     assert kept() is None
 
@@ -144,4 +144,4 @@ def test_a_face_is_ranked_when_that_could_tell_something():
             asked, new.own = [*asked, n], replace(ADULT)
         tracker.add(new.time, [new])
     assert asked == [0, 1, 2, 3, 4, 9, 14, 16, 21, 22, 27]
-    assert [(each.number, each.frames) for each in tracker.finish()] == [(0, 30)]
+    assert [(each.number, each.frames) for each in tracker.tracks] == [(0, 30)]

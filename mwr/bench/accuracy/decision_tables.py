@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from mwr.bench.accuracy.decisions import Scores
+from mwr.bench.accuracy.decisions import LIMITS, Scores
 from mwr.text import printable, table
 
 _QUALITY = {"auc": "AUC", "brier": "Brier score", "calibration_error": "calibration error"}
@@ -28,22 +28,24 @@ def _groups(result: Scores) -> dict[str, Scores]:
     }
 
 
-def _limit(own: Scores) -> str:
-    limit = own["limit"]
+def _limit(own: Scores, error: str) -> str:
+    (key, side), accepts = LIMITS[error], error == "false_accept"
+    limit, (other, end) = own[key], ("reject", "least") if accepts else ("accept", "greatest")
     said = {
-        "observed": "On this list, the least cut-off that does so is {cut_off}",
-        "assured": "To be 95% sure of that on other images like these, take {cut_off}",
+        "observed": f"On this list, the {end} cut-off that does so is",
+        "assured": "To be 95% sure of that on other images like these, take",
     }
-    lines = [f"False accepts are to stay within {limit['max_false_accept']:g}%."]
+    title = error.replace("_", " ").capitalize()
+    lines = [f"{title}s are to stay within {limit[f'max_{error}']:g}%."]
     for name, start in said.items():
         if at := limit[name]:
-            cost = at["false_reject"]
-            tail = "." if cost is None else f", which rejects {cost:.1f}% falsely."
-            lines.append(start.format(**at) + tail)
-    if own["below"] < limit["below_needed"]:
+            cost = at[f"false_{other}"]
+            tail = "." if cost is None else f", which {other}s {cost:.1f}% falsely."
+            lines.append(f"{start} {at['cut_off']}{tail}")
+    if own[side] < (needed := limit[f"{side}_needed"]):
         lines.append(
-            f"Being sure of it takes {limit['below_needed']:,} images below the threshold, "
-            f"and the list has {own['below']:,}."
+            f"Being sure of it takes {needed:,} images {side} the threshold, "
+            f"and the list has {own[side]:,}."
         )
     elif not limit["assured"]:
         lines.append(
@@ -53,7 +55,23 @@ def _limit(own: Scores) -> str:
 
 
 def _chosen(own: Scores) -> list[Scores]:
-    return [at for name in ("observed", "assured") if (at := own.get("limit", {}).get(name))]
+    limits = [own[key] for key, _ in LIMITS.values() if key in own]
+    return [at for each in limits for name in ("observed", "assured") if (at := each[name])]
+
+
+def _outcomes(text: str, parts: Mapping[str, Scores]) -> Iterator[str]:
+    rule = parts["all"]["outcomes"]
+    yield (
+        f"With a chance of {rule['accept']:g} to accept and {rule['reject']:g} to reject, "
+        "these are the outcomes. An image with no chance is unsure."
+    )
+    rows = [
+        [f"{name}, {said}", *("-" if n is None else n for n in own["outcomes"][side].values())]
+        for name, own in parts.items()
+        for side, said in (("below", f"under {text}"), ("above", f"{text} or more"))
+    ]
+    shares = [f"{name} %".replace("confirmed", "second model ran") for name in rule["below"]]
+    yield table(["images", "count", *shares[1:]], rows)
 
 
 def _threshold(text: str, whole: Scores, groups: Mapping[str, Scores]) -> Iterator[str]:
@@ -67,8 +85,7 @@ def _threshold(text: str, whole: Scores, groups: Mapping[str, Scores]) -> Iterat
     rows = [[f"chance >= {at['cut_off']}", *_rates(at)] for at in rules]
     rows.append([f"rank >= {text}", *_rates(whole["by_rank"])])
     yield table(["accept if", *_RATES.values()], rows)
-    if "limit" in whole:
-        yield _limit(whole)
+    yield from (_limit(whole, error) for error, (key, _) in LIMITS.items() if key in whole)
     if groups:
         rows = []
         for name, own in groups.items():
@@ -81,6 +98,7 @@ def _threshold(text: str, whole: Scores, groups: Mapping[str, Scores]) -> Iterat
         for each in whole["handed_over"]
     ]
     yield table(["handed to a person", "with chances of", "wrong among the rest %"], rows)
+    yield from _outcomes(text, {"all": whole, **groups})
 
 
 def decision_tables(result: Scores) -> Iterator[str]:

@@ -5,7 +5,7 @@ An image is accepted if its chance is at least a cut-off. Rates are in per cent,
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,9 @@ from mwr.method.arrays import Array
 CUT_OFFS = (0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 _HANDED_OVER = (0, 5, 10, 20, 30, 50)
 _BINS, _DRAWS, _Z = 10, 2000, 1.959964
+
+LIMITS = {"false_accept": ("limit", "below"), "false_reject": ("reject_limit", "above")}
+"""For each error: its limit's key in the scores, and the side of the threshold that it hits."""
 
 Scores = dict[str, Any]
 
@@ -57,6 +60,19 @@ def _share_below(values: Array, others: Array) -> Array:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """On the share of one of the two errors."""
+
+    error: str
+    share: float
+    cut_offs: dict[str, float | None]
+    """That at which the `observed` share keeps it, and that at which its whole interval does.
+
+    The first is fitted to these images, and others will pass the limit about half the time.
+    """
+
+
+@dataclass(frozen=True)
 class Decision:
     """One threshold, on some images."""
 
@@ -66,18 +82,19 @@ class Decision:
     ranked: Array
     """Whether its predicted rank is."""
 
-    def scores(self, limit: float | None, cut_offs: Mapping[str, float | None]) -> Scores:
-        """`cut_offs` are those for the limit. A group is given those of the whole list."""
+    def scores(self, limits: Sequence[Limit] = ()) -> Scores:
+        """A group is given the limits of the whole list."""
         found: Scores = {"above": int(self.reached.sum()), "below": int((~self.reached).sum())}
         found |= estimate("auc", *self.placements) | estimate("brier", self.squared_errors)
         found |= self._calibration()
         found["by_rank"] = self._rates(self.ranked)
         found["cut_offs"] = [self.at(cut_off) for cut_off in CUT_OFFS]
-        if limit is not None:
-            found["limit"] = {
-                "max_false_accept": 100 * limit,
-                **{name: None if at is None else self.at(at) for name, at in cut_offs.items()},
-                "below_needed": math.ceil(_Z**2 * (1 - limit) / limit),
+        for each in limits:
+            key, side = LIMITS[each.error]
+            found[key] = {
+                f"max_{each.error}": 100 * each.share,
+                **{name: None if at is None else self.at(at) for name, at in each.cut_offs.items()},
+                f"{side}_needed": math.ceil(_Z**2 * (1 - each.share) / each.share),
             }
         return found | {"handed_over": [self.handing_over(share) for share in _HANDED_OVER]}
 
@@ -95,18 +112,16 @@ class Decision:
     def at(self, cut_off: float) -> Scores:
         return {"cut_off": cut_off} | self._rates(self.chances >= cut_off)
 
-    def cut_offs_within(self, limit: float | None) -> dict[str, float | None]:
-        """The least cut-offs at which the false accepts, and their whole interval, keep the limit.
-
-        The first is fitted to these images, and others will pass the limit about half the time.
-        """
-        below = np.sort(self.chances[~self.reached])[::-1]
-        if limit is None or not len(below):
-            return {"observed": None, "assured": None}
-        counts = np.arange(len(below))
-        shares = {"observed": counts / len(below), "assured": wilson(counts, len(below))[1]}
-        allowed = {name: int((own <= limit).sum()) - 1 for name, own in shares.items()}
-        return {name: None if n < 0 else self._just_above(below[n]) for name, n in allowed.items()}
+    def limit(self, error: str, share: float) -> Limit:
+        """The cut-offs that cost the least of the other error."""
+        accepts = error == "false_accept"
+        worst = np.sort(self.chances[self.reached != accepts])[:: -1 if accepts else 1]
+        counts, cut_offs = np.arange(len(worst)), dict[str, float | None]()
+        beside, total = self._just_above if accepts else self._just_below, max(1, len(worst))
+        for name, shares in (("observed", counts / total), ("assured", wilson(counts, total)[1])):
+            allowed = int((shares <= share).sum())
+            cut_offs[name] = beside(worst[allowed - 1]) if allowed else None
+        return Limit(error, share, cut_offs)
 
     def handing_over(self, percent: float) -> Scores:
         """A person gets that share, those nearest a chance of 0.5. The rest are decided at 0.5."""
@@ -130,6 +145,12 @@ class Decision:
         steps = (10**digits for digits in range(3, 16))
         rounded = ((math.floor(chance * step) + 1) / step for step in steps)
         return next((each for each in rounded if chance < each <= following), None)
+
+    def _just_below(self, chance: float) -> float | None:
+        """A short decimal that accepts that chance, and rejects every smaller one."""
+        before = self.chances[self.chances < chance].max(initial=-1)
+        rounded = (math.floor(chance * 10**digits) / 10**digits for digits in range(3, 16))
+        return next((each for each in rounded if before < each <= chance), float(chance))
 
     def _calibration(self) -> Scores:
         """The mean gap between chance and outcome, in bins of equal width."""

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from mwr.bench.accuracy.decisions import Scores, estimate
+from mwr.bench.accuracy.decisions import LIMITS, Scores, estimate
 from mwr.bench.accuracy.groups import bands, group_of, parts
 from mwr.bench.accuracy.options import DecisionOptions
+from mwr.bench.accuracy.outcomes import needs_confirming, outcomes
 from mwr.bench.accuracy.scores import (
     Case,
     agreement,
@@ -61,6 +62,8 @@ def evaluate(
     asked = DecisionOptions.take(options)
     extras = Extras(at_least=asked.threshold, probabilities=bool(manifest.distribution))
     extras.check(manifest)
+    if asked.confirm:
+        Extras(at_least=asked.threshold).check(Bundle(asked.confirm).manifest)
     thresholds = {text: threshold_rank(text, manifest) for text in extras.at_least}
     lists = [labels] if isinstance(labels, str | os.PathLike) else labels
     samples = read_lists(lists, replace(ListOptions.take(options), classes=manifest.classes))
@@ -86,8 +89,9 @@ def evaluate(
     with Predictor(bundle, **options) as model:
         cases = _cases(model, samples, faces, extras, trace=bool(report))
     decisions = {text: decision(cases, text, rank) for text, rank in thresholds.items()}
-    limit = asked.max_false_accept
-    cut_offs = {text: each.cut_offs_within(limit) for text, each in decisions.items()}
+    shares = {error: share for error in LIMITS if (share := getattr(asked, f"max_{error}"))}
+    limits = {t: [each.limit(*own) for own in shares.items()] for t, each in decisions.items()}
+    second = _confirmed(cases, asked, faces, options)
 
     def scored(some: Sequence[Case], field: str = "rank") -> dict[str, Any]:
         found, truth = ranks_and_labels(some, field)
@@ -101,7 +105,8 @@ def evaluate(
         if thresholds:
             found["no_chance"] = sum(bool(case.prediction.unfamiliar) for case in some)
             found["thresholds"] = {
-                text: decision(some, text, rank).scores(limit, cut_offs[text])
+                text: decision(some, text, rank).scores(limits[text])
+                | {"outcomes": outcomes(some, second, text, rank, asked)}
                 for text, rank in thresholds.items()
             }
         return found | ({"against": compared(some, others, shared)} if asked.against else {})
@@ -136,6 +141,18 @@ def evaluate(
     if report:
         write_report(Path(report), model, cases, decisions, result)
     return result
+
+
+def _confirmed(
+    cases: Sequence[Case], asked: DecisionOptions, faces: bool, options: dict[str, Any]
+) -> dict[Sample, Case]:
+    """The second model's cases, of the images on which it would be asked."""
+    some = [c.sample for c in cases if any(needs_confirming(c, t, asked) for t in asked.threshold)]
+    if not (asked.confirm and some):
+        return {}
+    with Predictor(asked.confirm, **options | {"precision": "auto"}) as model:
+        found = _cases(model, some, faces, Extras(at_least=asked.threshold), trace=False)
+    return {case.sample: case for case in found}
 
 
 def _comparable(other: Manifest, own: Manifest, thresholds: dict[str, float]) -> dict[str, float]:

@@ -18,7 +18,8 @@ from mwr.bench.speed.processes import process_costs
 from mwr.bench.speed.timing import UNSTEADY, check_seconds
 from mwr.bench.speed.workload import MOST_IMAGES, make_workload
 from mwr.data.images.loading import Pixels
-from mwr.data.video.reading import is_live, is_stream
+from mwr.data.video.live import is_live
+from mwr.data.video.reading import is_stream
 from mwr.errors import BackendError, InputError, require
 from mwr.files import PathLike
 from mwr.runtime.agreement import compare

@@ -1,15 +1,11 @@
 """The frames of a video file, a live source, an animation, a run of JPEGs or a file of pages."""
 
 import os
-import re
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
-from itertools import count, islice
-
-from PIL import Image
+from itertools import islice
 
 from mwr.data.images.decoding import boxed_format
 from mwr.data.images.dicom import is_dicom
@@ -19,7 +15,8 @@ from mwr.data.images.loading import has_frames, load_frames
 from mwr.data.images.pictures import Photo, Picture
 from mwr.data.images.raw import RAW, is_raw
 from mwr.data.video.addresses import without_secrets
-from mwr.data.video.containers import holds_video, read_with_av
+from mwr.data.video.containers import holds_video, read_file
+from mwr.data.video.live import Frames, is_live, read_live
 from mwr.errors import ImageError, InputError, brief
 from mwr.files import PathLike
 
@@ -28,7 +25,6 @@ VIDEO_SUFFIXES = (
     *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".m2t", ".wmv", ".asf", ".flv", ".ogv"),
     *(".mxf", *RUN_SUFFIXES),
 )
-_CAMERA = re.compile(r"camera:(\d{1,4})")
 
 
 @dataclass(frozen=True)
@@ -39,14 +35,6 @@ class Frame:
     picture: Picture
     page: bool = False
     """A page is a photo of its own. Its time is its number."""
-
-
-def is_address(name: str) -> bool:
-    return name.lower().startswith(("rtsp://", "rtsps://"))
-
-
-def is_live(name: str) -> bool:
-    return is_address(name) or bool(_CAMERA.fullmatch(name))
 
 
 def shown_name(name: str) -> str:
@@ -89,22 +77,33 @@ def _in_container(name: str) -> bool:
 
 
 def read_frames(
-    name: str, every: int = 1, bits: int | None = None, camera_cert: PathLike | None = None
+    name: str,
+    every: int = 1,
+    bits: int | None = None,
+    camera_cert: PathLike | None = None,
+    *,
+    opening: float | None = None,
+    stall: float | None = None,
 ) -> Iterator[Frame]:
-    """A video that is cut short gives the frames that it has, and then an `ImageError`."""
-    if not is_live(name):
-        if not os.path.isfile(name):
-            raise ImageError("No such file or directory")
-        if _is_raw(name):
-            raise ImageError(RAW)
-        jpegs = name.lower().endswith(RUN_SUFFIXES) and not _in_container(name)
-        if jpegs or has_frames(name):
-            yield from islice(_from_image(name, bits, jpegs), 0, None, every)
-            return
-    if camera := _CAMERA.fullmatch(name):
-        frames = _from_camera(int(camera[1]), every)
+    """A file that is cut, or a live source that ends, gives its frames and an `ImageError`."""
+    if is_live(name):
+        return _timed(read_live(name, every, camera_cert, opening, stall))
+    return _from_file(name, every, bits)
+
+
+def _from_file(name: str, every: int, bits: int | None) -> Iterator[Frame]:
+    if not os.path.isfile(name):
+        raise ImageError("No such file or directory")
+    if _is_raw(name):
+        raise ImageError(RAW)
+    jpegs = name.lower().endswith(RUN_SUFFIXES) and not _in_container(name)
+    if jpegs or has_frames(name):
+        yield from islice(_from_image(name, bits, jpegs), 0, None, every)
     else:
-        frames = read_with_av(name, every, is_address(name), camera_cert)
+        yield from _timed(read_file(name, every))
+
+
+def _timed(frames: Frames) -> Iterator[Frame]:
     start = None
     for number, seconds, picture in frames:
         start = seconds if start is None else start
@@ -116,20 +115,3 @@ def _from_image(name: str, bits: int | None, jpegs: bool) -> Iterator[Frame]:
     for number, (image, seconds) in enumerate(load_frames(name, bits, jpegs)):
         yield Frame(number, round(start, 6), Photo(image), page=seconds is None)
         start += seconds or 1
-
-
-def _from_camera(index: int, every: int) -> Iterator[tuple[int, float, Picture]]:
-    import cv2
-
-    capture = cv2.VideoCapture(index)
-    try:
-        for number in count():
-            if (pixels := capture.read()[1]) is None:
-                break
-            if number % every == 0:
-                rgb = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
-                yield number, time.monotonic(), Photo(Image.fromarray(rgb))
-        if not number:
-            raise ImageError("no such camera, or it is in use")
-    finally:
-        capture.release()

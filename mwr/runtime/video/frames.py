@@ -68,17 +68,17 @@ def in_groups(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
 class Stamper:
     """Numbers and times the frames that an app gives."""
 
-    def __init__(self, cropper: Cropper) -> None:
-        self._cropper, self._clock, self._count = cropper, Clock(_SECONDS_IF_UNKNOWN), 0
+    def __init__(self) -> None:
+        self._clock, self._count = Clock(_SECONDS_IF_UNKNOWN), 0
 
-    def __call__(self, image: Any, seconds: float) -> Frame:
+    def __call__(self, image: Any, seconds: float, cropper: Cropper) -> Frame:
         """The image is as a `Feeder` has taken it."""
         if not math.isfinite(seconds):
             raise InputError(f"frame {self._count}: its time is {seconds}")
         try:
             if isinstance(image, ImageError):
                 raise image
-            picture = self._cropper.picture(image)
+            picture = cropper.picture(image)
         except ImageError as error:
             raise type(error)(f"frame {self._count}: {error}") from error
         self._count += 1
@@ -89,7 +89,7 @@ def from_app(frames: Any, feeder: Feeder, cropper: Cropper) -> Iterator[Frame]:
     """Each is copied, since a camera fills the same buffer again. Nothing is read ahead."""
     if isinstance(frames, Real | None):
         raise ImageError(f"a video is a name such as 'camera:0', or frames, and not {frames}")
-    stamper, times = Stamper(cropper), deque[Any]()
+    stamper, times = Stamper(), deque[Any]()
 
     def untimed() -> Iterator[Any]:
         for each in frames:
@@ -102,4 +102,4 @@ def from_app(frames: Any, feeder: Feeder, cropper: Cropper) -> Iterator[Frame]:
     )
     several = several and not hasattr(frames, "shape") and not hasattr(frames, "readline")
     for (image,) in feeder.chunks(untimed() if several else frames, 1):
-        yield stamper(image, times.pop() if times else monotonic())
+        yield stamper(image, times.pop() if times else monotonic(), cropper)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from mwr.data.video.reading import Frame, is_live, read_frames, shown_name
+from mwr.data.video.live import is_live
+from mwr.data.video.reading import Frame, read_frames, shown_name
 from mwr.errors import ImageError
 from mwr.faces.tracking import LONGEST_TRIAL_FRAMES, Track
 from mwr.files import PathLike

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from mwr.data.images.pictures import Picture, Region
 from mwr.data.video.reading import Frame
@@ -11,7 +11,7 @@ from mwr.faces.following import Followed, Follower
 from mwr.faces.impressions import Impression
 from mwr.faces.looks import Detection
 from mwr.faces.quality import Pose, clarity, pose_of, vote
-from mwr.faces.tracking import Sighting, Track, Tracker
+from mwr.faces.tracking import Sighting, Tracker
 from mwr.runtime.crops import Cropper
 from mwr.runtime.results.prediction import Prediction
 from mwr.runtime.scheduling.call_guard import CallGuard
@@ -36,8 +36,6 @@ class SeenFace:
 class SeenFrame:
     frame: Frame
     faces: list[SeenFace]
-    ended: list[Track] = field(default_factory=list)
-    """The tracks that ended before it."""
 
 
 class Scene:
@@ -60,21 +58,25 @@ class Scene:
     def find(self, frames: Sequence[Frame]) -> list[SeenFrame]:
         if frames and frames[0].page:
             return list(map(self._page, frames))
+        if self._only_people:
+            return list(self.each(frames))
         with self._calls, self._followed(frames) as followed:
-            seen = [
-                SeenFrame(*e) for e in zip(frames, map(self._faces, frames, followed), strict=True)
-            ]
-            if not self._only_people:
-                self._cut([(f.picture, s.faces) for f, s in zip(followed, seen, strict=True)])
-                return seen
-            for each, own in zip(seen, followed, strict=True):
-                among = [face.sighting for face in each.faces]
-                fresh = [e for e in each.faces if e.detection not in self._before]
-                asked = [e for e in fresh if self.tracker.needs_rank(e.sighting, among)]
+            faces = list(map(self._faces, frames, followed))
+            self._cut([(each.picture, own) for each, own in zip(followed, faces, strict=True)])
+        return list(map(SeenFrame, frames, faces))
+
+    def each(self, frames: Sequence[Frame]) -> Iterator[SeenFrame]:
+        """For only people: each frame, as soon as the tracker has taken it."""
+        with self._calls, self._followed(frames) as followed:
+            for frame, own in zip(frames, followed, strict=True):
+                seen = SeenFrame(frame, self._faces(frame, own))
+                among = [face.sighting for face in seen.faces]
+                fresh = [each for each in seen.faces if each.detection not in self._before]
+                asked = [each for each in fresh if self.tracker.needs_rank(each.sighting, among)]
                 self._before = own.faces
                 self._cut([(own.picture, asked)])
-                self._add([each])
-            return seen
+                self._add([seen])
+                yield seen
 
     def track(self, seen: list[SeenFrame]) -> list[SeenFrame]:
         if not self._only_people or (seen and seen[0].frame.page):
@@ -123,9 +125,9 @@ class Scene:
         for each, ranked in zip(cut, self._rank(list(cut.values())) if cut else [], strict=True):
             (each.prediction, each.sighting.own), each.face = ranked, None
         for frame in seen:
-            ended = self.tracker.finish() if frame.frame.page else []
-            sightings = [each.sighting for each in frame.faces]
-            frame.ended = ended + self.tracker.add(frame.frame.time, sightings)
+            if frame.frame.page:
+                self.tracker.finish()
+            self.tracker.add(frame.frame.time, [each.sighting for each in frame.faces])
 
 
 def _sighting(

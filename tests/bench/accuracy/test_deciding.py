@@ -151,3 +151,49 @@ def test_a_bundle_with_no_distribution_says_how_to_get_one(bundle, labels, tmp_p
     older = on_scale(bundle, tmp_path, "none")
     assert "mwr adapt" in refusal("eval", older, labels, "--threshold", 5)
     assert "most_likely" not in evaluation(older, labels)
+
+
+def test_the_three_outcomes_with_a_second_model(levels, pictures, labels, monkeypatch):
+    rule = ("--threshold", 5, "--accept", 0.8, "--reject", 0.1)
+    with Predictor(levels, "cpu", precision="fp32") as model:
+        chances = model.predict_batch(pictures, at_least=5, columns=True).at_least["5"]
+    alone, twice = (
+        evaluation(levels, labels, *FP32, *rule, *more)["thresholds"]["5"]["outcomes"]
+        for more in ((), ("--confirm", levels))
+    )
+    for side, own in (("below", chances[TRUTH < 5]), ("above", chances[TRUTH >= 5])):
+        accept, reject = 100 * np.mean(own >= 0.8), 100 * np.mean(own <= 0.1)
+        expected = {"count": len(own), "accept": accept, "reject": reject}
+        assert alone[side] == pytest.approx(expected | {"unsure": 100 - accept - reject})
+        assert twice[side] == pytest.approx(alone[side] | {"confirmed": 100 * np.mean(own > 0.1)})
+    assert alone["above"]["accept"] > 0
+    monkeypatch.setattr("mwr.bench.accuracy.evaluation._confirmed", lambda *_: {})
+    shown = mwr("eval", levels, labels, *FP32, *rule, "--confirm", levels).stdout
+    assert "second model ran %" in shown and shown.split("all, 5 or more")[1].split()[1] == "0.00"
+    assert "--confirm needs a --threshold" in refusal("eval", levels, labels, "--confirm", levels)
+
+
+def test_a_limit_on_false_rejects(levels, pictures, labels):
+    command = (levels, labels, *FP32, "--threshold", 3, "--max-false-reject", 0.2)
+    limit = evaluation(*command)["thresholds"]["3"]["reject_limit"]
+    with Predictor(levels, "cpu", precision="fp32") as model:
+        chances = model.predict_batch(pictures, at_least=3, columns=True).at_least["3"]
+    above, cut_off = chances[TRUTH >= 3], limit["observed"]["cut_off"]
+    assert np.mean(above < cut_off) <= 0.2 < np.mean(above <= above[above >= cut_off].min())
+    assert limit["assured"]["cut_off"] < cut_off and limit["above_needed"] == 16
+    assert "the greatest cut-off that does so is" in mwr("eval", *command).stdout
+
+
+def test_scores_by_list_and_by_true_rank(levels, pictures, tmp_path):
+    low = write_list(tmp_path / "low.csv", pictures[:20], np.arange(20) // 4)
+    high = write_list(tmp_path / "high.csv", pictures[20:], np.arange(20) // 4 + 3)
+    result = evaluation(levels, low, high, *FP32, "--by", "rank:2,5")
+    lists, bands = result["by"]["list"], result["by"]["rank:2,5"]
+    assert lists[str(high)]["bias"] - lists[str(low)]["bias"] == pytest.approx(2, abs=0.7)
+    assert {name: own["count"] for name, own in bands.items()} == {
+        "0 to 1": 8,
+        "2 to 4": 20,
+        "5 to 7": 12,
+    }
+    assert sum(own["count"] for own in result["true_ranks"].values()) == 40
+    assert all({"bias", "coverage"} <= own.keys() for own in result["true_ranks"].values())

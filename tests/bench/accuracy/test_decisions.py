@@ -18,7 +18,7 @@ def drawn(count, seed, sharpen=1):
 
 
 def scores(decision, limit=None):
-    return decision.scores(limit, decision.cut_offs_within(limit))
+    return decision.scores([decision.limit("false_accept", limit)] if limit else [])
 
 
 def holds(found, key, value):
@@ -59,7 +59,7 @@ def test_intervals_hold_the_truth_95_times_in_100():
 
 def test_only_the_assured_cut_off_keeps_the_limit_on_new_images():
     later = drawn(100_000, 0)
-    chosen = [drawn(1000, seed).cut_offs_within(0.02) for seed in range(1, 201)]
+    chosen = [drawn(1000, seed).limit("false_accept", 0.02).cut_offs for seed in range(1, 201)]
     kept = {
         name: np.mean([later.at(each[name])["false_accept"] <= 2 for each in chosen])
         for name in ("observed", "assured")

@@ -1,5 +1,6 @@
 import ssl
 import traceback
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -58,7 +59,7 @@ def test_a_files_name_stays(tmp_path, monkeypatch):
 def test_nothing_that_a_job_leaves_has_the_password(bundle, tmp_path):
     out = ("--out", tmp_path / "rows.csv", "--draw", tmp_path / "drawn")
     with camera(3, hang_up=True) as address:
-        said = mwr("-v", "predict", bundle, f"{address}&password=hunter2", *out).output
+        said = mwr("-v", "predict", bundle, f"{address}&password=hunter2", *out, fails=True).output
     files = [each for each in tmp_path.rglob("*") if each.is_file()]
     assert "door&password=...," in (tmp_path / "rows.csv").read_text() and len(files) >= 3
     assert not any(b"hunter2" in bytes(each) + each.read_bytes() for each in files)
@@ -96,15 +97,16 @@ def test_a_certificate_that_is_not_trusted_or_for_another_host(bundle, certified
 def test_a_cameras_own_certificate_or_the_systems(bundle, certified, monkeypatch):
     cert, tls = certified["own"]
     with camera(3, True, tls) as address:
-        said = mwr("predict", bundle, address, "--camera-cert", cert, "--format", "jsonl")
-    assert json_lines(said.stdout)[-1]["frame"] == 2
+        options = ("--camera-cert", cert, "--format", "jsonl")
+        said = mwr("predict", bundle, address, *options, fails=True)
+    assert json_lines(said.stdout)[-2]["frame"] == 2
     monkeypatch.setenv("SSL_CERT_FILE", str(cert))
     with camera(3, True, tls) as address:
-        assert len(list(read_frames(address))) == 3
+        assert len(list(islice(read_frames(address), 3))) == 3
     monkeypatch.setenv("SSL_CERT_FILE", "nowhere")
     monkeypatch.setattr("certifi.where", lambda: cert)
     with camera(3, True, tls) as address:
-        assert len(list(read_frames(address))) == 3
+        assert len(list(islice(read_frames(address), 3))) == 3
 
 
 @pytest.mark.parametrize(("name", "cause"), [("nowhere", "No such file"), (__file__, "PEM")])

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from mwr import ImageError
-from mwr.data.video import containers
 from mwr.data.video.reading import is_stream, read_frames
 from tests.clips import trim, write_clip, writes_rotation
 from tests.data.images.cameras import camera
@@ -99,7 +98,7 @@ def test_without_the_extra_a_file_gets_one_line_that_names_it(bundle, tmp_path, 
 
 @pytest.mark.parametrize("frames", [None, 0, 30])
 def test_a_silent_camera_is_a_time_out(frames, monkeypatch):
-    monkeypatch.setattr(containers, "_SECONDS_TO_WAIT", 0.5)
+    monkeypatch.setattr("mwr.data.video.live.SECONDS_TO_WAIT", 0.5)
     seen = []
     with camera(frames) as address, pytest.raises(ImageError, match=r"timed out.* 0\.5 seconds"):
         seen += read_frames(address)
@@ -108,7 +107,10 @@ def test_a_silent_camera_is_a_time_out(frames, monkeypatch):
 
 def test_a_camera_that_hangs_up_is_no_time_out():
     with camera(30, hang_up=True) as address:
-        assert len(list(read_frames(address))) == 30
+        frames = []
+        with pytest.raises(ImageError, match="it has ended"):
+            frames.extend(read_frames(address))
+    assert len(frames) == 30
     with socket.socket() as closed, pytest.raises(ImageError, match="refused"):
         closed.bind(("127.0.0.1", 0))
         list(read_frames(f"rtsp://127.0.0.1:{closed.getsockname()[1]}/door"))

@@ -13,6 +13,7 @@ import numpy as np
 
 from mwr.data.images.loading import Pixels
 from mwr.data.images.pictures import Size
+from mwr.errors import MWRError
 from mwr.runtime.backends.cuda.layer import Cuda
 from mwr.runtime.backends.cuda.runner import Buffer
 from mwr.runtime.backends.interface import Batch
@@ -39,6 +40,7 @@ class Loader:
         # Other libraries' streams lead into this one, and a slot's stream follows it.
         self.inbox = cuda.stream()
         self._lent: list[range] = []
+        self.closed = False
         self._copies = self.new_pool()
 
     def new_pool(self) -> "Pool":
@@ -128,6 +130,8 @@ class Loader:
         return kept
 
     def _download(self, span: range) -> Pixels:
+        if self.closed:
+            raise MWRError("this frame was on the GPU, and its Predictor is closed")
         pixels = np.empty(len(span), np.uint8)
         with self._cuda.current():
             self._cuda.download(pixels, span.start, self.inbox)

@@ -141,6 +141,7 @@ class Pipeline:
             return self._free_at_first - self.cuda.free_memory()
 
     def close(self) -> None:
+        self._loader.closed = True
         self._finalizer()
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from itertools import islice, pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from mwr import BackendError, Batcher, Predictor
+from mwr import BackendError, Batcher, MWRError, Predictor, Watcher
 from mwr.data.images.pictures import Photo
 from mwr.faces.detection import _views
 from mwr.faces.looks import Look
@@ -69,10 +69,13 @@ def test_photos_in_each_turn_and_crops(gpu, cpu):
     assert gpu.predict_faces(np.zeros((1, 1, 3), np.uint8)) == []
 
 
-def test_a_followed_frame_is_one_upload_two_waits_and_no_crop_back(card, gpu, cpu, tmp_path):
+def test_a_followed_frame_is_one_upload_two_waits_and_no_crop_back(
+    card, gpu, cpu, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("mwr.faces.following._WHOLE_EVERY", 0)
     clip = [scene((448, 320), (portrait(160), (20 + 2 * n, 20))) for n in range(8)]
     counted = []
-    for length in (4, 8):  # Both search their first frame and their last.
+    for length in (4, 8):  # Both search their first frame and their last, whole.
         path = write_clip(
             tmp_path / f"{length}.mp4", clip[:length], [n / 25 for n in range(length)]
         )
@@ -213,3 +216,24 @@ def test_real_photos_and_clips(card, cpu):
             assert [each.track for each in faces[0]] == [each.track for each in faces[1]]
             found = [a + b for a, b in zip(found, faces, strict=True)]
     assert np.mean([abs(a.value - b.value) for a, b in zip(*found, strict=True)]) < 0.3
+
+
+def test_a_video_of_frames_on_the_card_is_followed_there(card, app, gpu, cpu):
+    rgb = np.asarray(pair())
+    frame = LikeCupy(app, rgb.shape, app.stream()).write(rgb)
+    with card.counting() as counts:
+        found = list(gpu.predict_video([(n / 5, frame) for n in range(3)]))
+    assert_near(found[0].predictions, cpu.predict_faces(pair()))
+    assert [[each.track for each in own] for own in found] == [[0, 1]] * 3
+    assert counts["bytes_of_downloads"] < rgb.size
+    assert found[0].image.tobytes() == rgb.tobytes()
+    gpu.close()
+    with pytest.raises(MWRError, match="its Predictor is closed"):
+        found[1].image.tobytes()
+
+
+def test_a_watcher_takes_frames_that_are_pushed_on_the_card(app, layer, small_canvases):
+    rgb = np.asarray(pair())
+    with Watcher(AGES, **ON_CARD, cuda_layer=layer) as watcher:
+        watcher.push("till", LikeCupy(app, rgb.shape, app.stream()).write(rgb))
+        assert [each.event for each in islice(watcher, 3)] == ["up", "arrived", "arrived"]

@@ -1,0 +1,1 @@
+from .command import watch as watch
