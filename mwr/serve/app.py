@@ -21,6 +21,7 @@ from mwr.serve.previews import Previews
 from mwr.serve.problems import explain_errors, json_reply
 from mwr.serve.references import ReferencePictures
 from mwr.serve.uploads import Uploads
+from mwr.serve.wording import for_client
 from mwr.version import __version__
 
 _PAGE = Path(__file__).parent / "page"
@@ -69,7 +70,7 @@ def make_app(
     previews = stack.enter_context(closing(Previews(model.manifest.preprocessing)))
     predicting = Predicting(batcher, Uploads(limits), previews, metrics, images is not None)
     app.state.batcher, app.state.metrics, app.state.check_key = batcher, metrics, check_key
-    app.state.close = stack.pop_all().close
+    app.state.for_client, app.state.close = for_client, stack.pop_all().close
 
     @app.post(
         "/predict",

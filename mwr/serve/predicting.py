@@ -19,6 +19,7 @@ from mwr.serve.previews import Previews
 from mwr.serve.problems import RETRY
 from mwr.serve.schema import Parameters
 from mwr.serve.uploads import Uploads
+from mwr.serve.wording import for_client
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ class Predicting:
     ) -> list[Row]:
         if isinstance(found, ImageError):
             self.metrics.errors.labels("image").inc()
-            return error_rows(name, found)
+            return error_rows(name, ImageError(for_client(found)))
         if isinstance(found, InputError):
             raise HTTPException(413, str(found))
         if isinstance(found, MissingExtraError):

@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect
 
 from mwr.errors import ImageError, InputError, OverloadedError, brief
 from mwr.serve.schema import Parameters
+from mwr.serve.wording import for_client
 
 RETRY = {"Retry-After": "1"}
 _CLIENT_LEFT = 499
@@ -31,7 +32,7 @@ def explain_errors(app: FastAPI) -> None:
 
     @app.exception_handler(InputError)
     async def wrong_option(_: Request, error: InputError) -> Response:
-        return json_reply({"detail": str(error)}, 422)
+        return json_reply({"detail": for_client(error)}, 422)
 
     @app.exception_handler(ClientDisconnect)
     async def left(_: Request, error: ClientDisconnect) -> Response:

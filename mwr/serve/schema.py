@@ -63,7 +63,7 @@ BODY = {
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {"model": Problem, "description": meaning}
     for status, meaning in {
-        400: "The form or the JSON cannot be read",
+        400: "The body was lost, or its form or JSON cannot be read",
         401: "The API key is missing or wrong",
         403: "The page of a site that is not allowed sent the request",
         408: "The body did not arrive in time",

@@ -20,6 +20,8 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             self._answer,
             interface="asgi3",
+            # httptools drops the body of a request that offers HTTP/2, as Java's client does.
+            http="h11",
             lifespan="off",
             log_level="error",
             access_log=False,

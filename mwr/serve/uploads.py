@@ -27,6 +27,10 @@ Upload = tuple[str, bytes | ImageError]
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _DATA_URI = re.compile(r"\s*data:[^,]*;base64,", re.IGNORECASE)
 _SHAPE = 'send {"image": "BASE64"} or {"images": ["BASE64", ...]}, and put parameters in the URL'
+_LOST = (
+    "the body was lost with the request's offer to upgrade: ask for HTTP/1.1, "
+    "or run uvicorn with --http h11"
+)
 _PLAIN = bytes.maketrans(b"-_", b"+/")
 
 
@@ -47,6 +51,8 @@ class Uploads:
             except asyncio.TimeoutError:
                 problem = f"the body did not arrive within {self._limits.timeout:g} seconds"
                 raise HTTPException(408, problem, {"Connection": "close"}) from None
+            if not body and _offers_upgrade_with_body(request):
+                raise HTTPException(400, _LOST)
             if request.headers.get("content-type", "").lower().startswith("multipart/"):
                 yield await self._files(request, bytes(body))
             elif is_json(body):
@@ -87,6 +93,13 @@ class Uploads:
         if not body.rstrip().endswith(b"--"):
             raise HTTPException(400, "the form is cut: it lacks its closing boundary")
         return [(brief(each.filename or "file"), await each.read()) for each in files]
+
+
+def _offers_upgrade_with_body(request: Request) -> bool:
+    """In an app of the user's, uvicorn may parse with httptools, which drops such a body."""
+    headers = request.headers
+    has_body = "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
+    return "upgrade" in headers and has_body
 
 
 class _Body(msgspec.Struct, forbid_unknown_fields=True):

@@ -1,3 +1,4 @@
+import json
 import socket
 import threading
 from contextlib import ExitStack, contextmanager
@@ -13,7 +14,7 @@ from mwr.serve import create_app
 def running(app, port=0):
     with socket.create_server(("127.0.0.1", port)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
+        server = uvicorn.Server(uvicorn.Config(app, http="h11", log_level="error"))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -32,3 +33,10 @@ def served(monkeypatch):
     monkeypatch.delenv("MWR_API_KEY", raising=False)
     with ExitStack() as stack:
         yield lambda *given, **options: stack.enter_context(running(create_app(*given, **options)))
+
+
+def edited(bundle, method=None, **fields):
+    manifest = json.loads((bundle / "manifest.json").read_text()) | fields
+    manifest["method"] |= method or {}
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+    return bundle
