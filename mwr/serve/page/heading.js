@@ -13,7 +13,9 @@ export function introduce(model) {
   $("footer").textContent = `Moving Window Regression, on ${info.setup.backend} (${info.setup.device})`;
   $("finding").hidden = model.ofPictures;
   $("finding").lastChild.textContent = model.ofPictures ? "" : "Find faces";
-  $("find").checked = model.ofFaces;
+  $("find").checked = $("find").defaultChecked = model.ofFaces;
+  $("terms").hidden = !info.bundle.terms;
+  $("terms").textContent = info.bundle.terms ? `The model's terms: ${info.bundle.terms}` : "";
   // A phone turns its HEIC into JPEG for a page that does not ask for it.
   $("file").accept = `image/*,.tif,.tiff,.dcm${info.heic ? ",.heic,.heif" : ""}`;
 }

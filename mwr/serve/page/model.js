@@ -1,6 +1,7 @@
 // What the server's /info says of its model, and results in that model's own words.
 
 import { Scale } from "./scale.js";
+import { singular } from "./units.js";
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const listed = (texts) => new Intl.ListFormat("en-GB").format(texts);
@@ -36,10 +37,14 @@ export class Model {
     return this.named ? `“${this.name(rank)}”` : this.name(rank);
   }
 
+  unitOf(number) {
+    return Math.abs(number) === 1 ? singular(this.unit) : this.unit;
+  }
+
   // "25 years", or "Mild".
   amount(rank) {
     if (this.named || !this.unit) return this.name(rank);
-    return `${rank} ${rank === 1 && this.unit === "years" ? "year" : this.unit}`;
+    return `${rank} ${this.unitOf(rank)}`;
   }
 
   // A value that need not be a rank: "25.4", or "“Mild”, leaning to “Severe”".
@@ -51,7 +56,10 @@ export class Model {
       return this.quoted(rank) + (next === undefined ? "" : ` (leaning to ${this.quoted(next)})`);
     }
     const step = this.scale.value(place + 0.5) - this.scale.value(place - 0.5);
-    return value.toFixed(Math.max(0, 1 - Math.floor(Math.log10(step) + 1e-6)));
+    const digits = Math.max(0, 1 - Math.floor(Math.log10(step) + 1e-6));
+    const shown = Number(value.toFixed(digits));
+    // 25.47 has the rank 25, and "25.5" would have 26. So it is shown as "25.4".
+    return (shown + Math.sign(rank - this.scale.round(shown)) / 10 ** digits).toFixed(digits);
   }
 
   headline(row) {
@@ -62,12 +70,14 @@ export class Model {
   // "9 times in 10 between 14 and 36", or nothing for a model without intervals.
   interval(row) {
     if (!row.interval) return "";
+    const [low, high] = row.interval.map((end) => this.quoted(end));
+    const range = this.named ? `from ${low} to ${high}` : `between ${low} and ${high}`;
+    const isOne = row.interval[0] === row.interval[1];
+    // How often an interval holds was measured on familiar pictures.
+    if (row.unfamiliar) return isOne ? "" : `perhaps ${range}`;
     const coverage = this.info.bundle.interval_coverage;
     const whole = [10, 20].find((each) => Math.abs(coverage * each - Math.round(coverage * each)) < 1e-6) ?? 100;
-    const often = `${Math.floor(coverage * whole + 1e-6)} times in ${whole}`;
-    const [low, high] = row.interval.map((end) => this.quoted(end));
-    if (row.interval[0] === row.interval[1]) return `${often} exactly that`;
-    return this.named ? `${often} from ${low} to ${high}` : `${often} between ${low} and ${high}`;
+    return `${Math.floor(coverage * whole + 1e-6)} times in ${whole} ${isOne ? "exactly that" : range}`;
   }
 
   sentence(row) {

@@ -1,6 +1,7 @@
 // From a file to its shots. A shot is one picture with its results, and the model that gave them.
 
 import { $ } from "./dom.js";
+import { hide } from "./focus.js";
 import { introduce } from "./heading.js";
 import { Model } from "./model.js";
 import { contentOf, failure, send } from "./server.js";
@@ -10,17 +11,24 @@ let model;
 
 export async function connect(signal) {
   const known = model?.info.model;
-  model = new Model(await contentOf(await send("info", { signal })));
+  const info = await contentOf(await send("info", { signal }));
+  signal.throwIfAborted();
+  model = new Model(info);
   if (model.info.model !== known) introduce(model);
-  $("key-form").hidden = true;
+  hide($("key-form"));
   return model;
 }
 
 export const connected = async (signal) => model ?? connect(signal);
 
+// The server may have come back with another bundle. What the old one said is then void.
+const changed = () => failure("changed", "the server keeps changing its model", 1);
+
 async function bytesOf(file, signal) {
-  const fits = ({ info }) => file.size <= info.limits.max_body;
-  if (!fits(await connected(signal)) && !fits(await connect(signal))) {
+  const known = (await connected(signal)).info.model;
+  const fits = () => file.size <= model.info.limits.max_body;
+  if (!fits() && (await connect(signal)).info.model !== known) throw changed();
+  if (!fits()) {
     throw failure(413, `it has more than the ${model.info.limits.max_body / 1e6} MB that this server takes`);
   }
   return file.arrayBuffer().catch(() => {
@@ -28,22 +36,24 @@ async function bytesOf(file, signal) {
   });
 }
 
-// The server may have come back with another bundle. It is then asked again, in the new one's terms.
 async function predict(body, wanted, signal) {
-  for (let tries = 0; tries < 3; tries++) {
-    const asked = model;
-    const mode = $("find").checked ? "faces" : "aligned";
-    const query = new URLSearchParams({ [mode]: true, probabilities: asked.hasChances, ...wanted });
-    const seconds = asked.info.limits.timeout + SECONDS_TO_RANK;
-    const reply = await send(`predict?${query}`, { body, signal, seconds });
-    if (!reply.model || reply.model === asked.info.model) return { model: asked, ...(await contentOf(reply)) };
-    await connect(signal);
-  }
-  throw failure("changing", "the server keeps changing its model");
+  const asked = model;
+  const mode = $("find").checked ? "faces" : "aligned";
+  const query = new URLSearchParams({ [mode]: true, probabilities: asked.hasChances, ...wanted });
+  const seconds = asked.info.limits.timeout + SECONDS_TO_RANK;
+  const reply = await send(`predict?${query}`, { body, signal, seconds });
+  if (!reply.model || reply.model === asked.info.model) return { model: asked, ...(await contentOf(reply)) };
+  await connect(signal);
+  throw changed();
 }
 
 const centre = ({ box }) => (box ? box[0] + box[2] / 2 : 0);
-const fromLeft = (rows) => rows.filter((row) => "rank" in row).sort((a, b) => centre(a) - centre(b));
+
+// Where there are several, each gets a `number`.
+function fromLeft(rows) {
+  const ranked = rows.filter((row) => "rank" in row).sort((a, b) => centre(a) - centre(b));
+  return ranked.length > 1 ? ranked.map((row, at) => ({ ...row, number: at + 1 })) : ranked;
+}
 
 // A browser can turn a picture another way than the server does, or not read it. So the server's is shown.
 export async function rankFile(file, signal) {

@@ -1,47 +1,40 @@
 // A card for each face of each file, and which of them is shown.
 
 import { bringIntoView, showAnswer } from "./answer.js";
+import { fillCard, newCard } from "./cards.js";
 import { $, element } from "./dom.js";
-import { badge, drawBoxes, likeness, stage } from "./stage.js";
+import { passFocus } from "./focus.js";
+import { drawBoxes, stage } from "./stage.js";
 
 let cards = [];
 
 export function clearResults() {
   cards = [];
+  passFocus($("results"));
   $("results").replaceChildren();
   showAnswer(null);
 }
 
-function show(shot, at) {
-  for (const card of cards) card.button.ariaPressed = String(card.shot === shot && card.at === at);
+// A picture with no face has no row.
+function show(shot, row) {
+  for (const card of cards) card.button.ariaPressed = String(card.shot === shot && card.row === row);
   stage("photo");
   $("photo").src = shot.image.src;
   // The size is known before the pixels are, so nothing jumps.
   $("view").style.setProperty("--aspect", shot.width / shot.height);
-  drawBoxes(shot, at, (other) => choose(shot, other));
-  showAnswer(shot.rows.length ? shot : null, at);
+  drawBoxes(shot, row, (other) => choose(shot, other));
+  showAnswer(shot, row);
 }
 
-function choose(shot, at) {
-  show(shot, at);
+function choose(shot, row) {
+  show(shot, row);
   bringIntoView();
 }
 
-function card(shot, row, at) {
-  const { model } = shot;
-  const [low, high] = row?.interval ?? [];
-  const said = row ? `${model.sentence(row)}${row.unfamiliar ? "; unfamiliar" : ""}` : "No face found";
-  const button = element(
-    "button",
-    { className: "card", ariaLabel: `${row?.box ? `Face ${at + 1}` : shot.name}: ${said}`, ariaPressed: "false" },
-    likeness(shot, row),
-    shot.rows.length > 1 && badge(at),
-    element("strong", {}, row ? model.amount(row.rank) : said),
-    !model.named && low !== high && element("small", {}, `${low} to ${high}`),
-    row?.unfamiliar ? element("small", { className: "doubt" }, "unfamiliar") : null,
-  );
-  button.onclick = () => choose(shot, at);
-  cards.push({ shot, at, button });
+function card(shot, row) {
+  const button = newCard(() => choose(shot, row));
+  fillCard(button, shot, row);
+  cards.push({ shot, row, button });
   return button;
 }
 
@@ -50,14 +43,14 @@ const group = (name, content) => element("div", { className: "group" }, name && 
 // `alone` says that the visitor gave no other picture.
 export function addShot(shot, alone) {
   const isFirst = !cards.length;
-  const buttons = (shot.rows.length ? shot.rows : [null]).map((row, at) => card(shot, row, at));
+  const buttons = shot.rows.length ? shot.rows.map((row) => card(shot, row)) : [card(shot)];
   if (!alone || buttons.length > 1) {
     const own = group(!alone && shot.name, element("div", { className: "cards" }, ...buttons));
     own.classList.toggle("single", buttons.length === 1);
     own.classList.toggle("named", shot.model.named);
     $("results").append(own);
   }
-  if (isFirst) show(shot, 0);
+  if (isFirst) show(shot, shot.rows[0]);
 }
 
 export function addProblem(name, text) {

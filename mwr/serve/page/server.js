@@ -21,7 +21,14 @@ export function useKey(value) {
 export const hasKey = () => Boolean(key);
 
 // `cause` is an HTTP status, or a word for what happened before any reply.
-export const failure = (cause, message) => new Error(message, { cause });
+// `retryAfter` has the seconds after which the same request may succeed, if those are known.
+export const failure = (cause, message, retryAfter) => Object.assign(new Error(message, { cause }), { retryAfter });
+
+// The header has seconds, or a date.
+function secondsIn(retryAfter) {
+  if (retryAfter === null) return undefined;
+  return Math.max(1, Number(retryAfter) || (Date.parse(retryAfter) - Date.now()) / 1000 || 0);
+}
 
 function headers() {
   // A header holds bytes, so the key goes as UTF-8, as it does from a terminal.
@@ -40,7 +47,8 @@ export async function send(path, { body, signal, seconds = 15 } = {}) {
       headers: headers(),
       signal: AbortSignal.any([late.signal, signal ?? late.signal]),
     });
-    return { ok: reply.ok, status: reply.status, model: reply.headers.get("MWR-Model"), blob: await reply.blob() };
+    const [model, retryAfter] = ["MWR-Model", "Retry-After"].map((name) => reply.headers.get(name));
+    return { ok: reply.ok, status: reply.status, model, retryAfter, blob: await reply.blob() };
   } catch {
     signal?.throwIfAborted();
     if (late.signal.aborted) throw failure("late", `the server did not answer within ${seconds} seconds`);
@@ -54,5 +62,5 @@ export async function contentOf(reply) {
   // A proxy's own errors are not JSON.
   const content = await new Response(reply.blob).json().catch(() => null);
   if (reply.ok && content) return content;
-  throw failure(reply.status, content?.detail ?? `the server answered with status ${reply.status}`);
+  throw failure(reply.status, content?.detail ?? `the server answered with status ${reply.status}`, secondsIn(reply.retryAfter));
 }

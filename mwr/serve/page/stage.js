@@ -1,6 +1,7 @@
 // The picture, with a box and a tag for each face.
 
 import { $, element, withShares } from "./dom.js";
+import { doubtOf } from "./doubts.js";
 
 const REACH = 40; // How far from a box, in pixels, a tap still chooses it.
 
@@ -11,21 +12,23 @@ export function stage(shown) {
   $("boxes").replaceChildren();
 }
 
-export const badge = (at) => element("b", { className: "number" }, at + 1);
+export const badge = (number) => element("b", { className: "number" }, number);
 
+// `chosen` is a row, and `choose` is given one. With no shot there are no boxes.
 export function drawBoxes(shot, chosen, choose) {
-  const boxes = shot.rows.filter((row) => row.box).map((row, at) => {
+  const faces = shot?.rows.filter((row) => row.box) ?? [];
+  const boxes = faces.map((row) => {
     const [x, y, width, height] = row.box;
     const tag = element(
       "span",
       { className: "tag" },
-      shot.rows.length > 1 && badge(at),
+      row.number && badge(row.number),
       element("span", { className: "rank" }, shot.model.name(row.rank)),
       element("span", { className: "amount" }, shot.model.amount(row.rank)),
-      row.unfamiliar ? element("b", { className: "doubt", title: "Unfamiliar to the model" }, "?") : null,
+      doubtOf(row) && element("b", { className: "doubt" }, "?"),
     );
     const box = element("div", { className: "box" }, tag);
-    box.classList.toggle("chosen", at === chosen);
+    box.classList.toggle("chosen", row === chosen);
     box.classList.toggle("unfamiliar", Boolean(row.unfamiliar));
     const [across, down] = [shot.width, shot.height];
     return withShares(box, { x: x / across, y: y / down, width: width / across, height: height / down });
@@ -33,7 +36,7 @@ export function drawBoxes(shot, chosen, choose) {
   $("boxes").replaceChildren(...boxes);
   $("boxes").onclick = (event) => {
     const at = tapped(boxes, event);
-    if (at >= 0) choose(at);
+    if (at >= 0) choose(faces[at]);
   };
   fitTags();
 }

@@ -1,6 +1,7 @@
 // The line that says what is going on, and what to do about a failure.
 
 import { $ } from "./dom.js";
+import { hide } from "./focus.js";
 import { hasKey } from "./server.js";
 
 const SMALLER = "Choose a smaller picture.";
@@ -10,9 +11,8 @@ const ADVICE = [
   [413, /faces/, "Choose a part of the picture, with fewer people in it."],
   [413, /./, SMALLER],
   [422, /past the limit/, SMALLER],
-  [422, /HEIC/, "Or save the picture as a JPEG."],
+  [422, /save (it|the range)/, ""],
   [422, /empty|cut|damaged/, "Save or download the picture again."],
-  [422, /save it as/, ""],
   [422, /./, "Choose a picture, such as a JPEG or a PNG."],
 ];
 const OTHERS = {
@@ -29,7 +29,7 @@ export function say(text, bad = false) {
   // A screen reader would read the same words again.
   if ($("status").textContent !== text) $("status").textContent = text;
   $("status").className = bad ? "error" : "";
-  $("retry").hidden = true;
+  hide($("retry"));
 }
 
 // `again` is called when the visitor has entered a key, or asks to try again.

@@ -1,12 +1,12 @@
 """The page, in a real browser."""
 
-import json
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from mwr import Predictor
+from tests.serve.conftest import edited
 from tests.support import AGES, with_distribution
 
 FLAGS = [
@@ -51,13 +51,6 @@ def named(bundle, tmp_path_factory):
         yield opened
 
 
-def edited(bundle, method=None, **fields):
-    manifest = json.loads((bundle / "manifest.json").read_text()) | fields
-    manifest["method"] |= method or {}
-    (bundle / "manifest.json").write_text(json.dumps(manifest))
-    return bundle
-
-
 def visit(page, client):
     page.goto(str(client.base_url))
     says(page, "to begin")
@@ -73,6 +66,12 @@ def choose(page, content, name="a.png"):
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
+
+
+def press(page, name, exact=True):
+    """With the keyboard."""
+    expect(found := page.get_by_role("button", name=name, exact=exact)).to_be_visible()
+    found.press("Enter")
 
 
 def with_query(page, wanted):

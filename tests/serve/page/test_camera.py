@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.serve.page.conftest import button, choose, says, visit, with_query
+from tests.serve.page.conftest import button, choose, press, says, visit, with_query
 from tests.support import held_back
 
 pytestmark = pytest.mark.slow
@@ -42,6 +42,26 @@ def test_double_clicks_leave_no_camera_on_and_lose_no_photo(served, page, ages):
     assert page.evaluate("facings") == ["user", "user"]
 
 
+def test_each_button_leaves_the_focus_on_the_next(served, page, ages):
+    visit(page, served(ages))
+    for pressed, said, focused in [
+        ("Use the camera", "Take a photo", "Take the photo"),
+        ("Switch camera", "Take a photo", "Switch camera"),
+        ("Go live", "no face is in view", "Stop live"),
+        ("Stop live", "Take a photo", "Go live"),
+        ("Close the camera", "to begin", "Use the camera"),
+        ("Use the camera", "Take a photo", "Take the photo"),
+        ("Take the photo", "No face was found", "Use the camera"),
+    ]:
+        press(page, pressed)
+        says(page, said)
+        expect(button(page, focused)).to_be_focused()
+    page.keyboard.down("Enter")
+    expect(button(page, "Take the photo")).to_be_focused()
+    page.keyboard.down("Enter")
+    assert button(page, "Take the photo").is_visible()
+
+
 def test_a_camera_that_is_allowed_too_late_stays_off(served, page, model, pictures):
     visit(page, served(model))
     page.evaluate("() => { permission = new Promise((resolve) => (window.allow = resolve)); }")
@@ -60,7 +80,7 @@ def test_live_frames_follow_the_replies_from_the_back_camera(served, page, named
     button(page, "Switch camera").click()
     with held_back(named):
         with page.expect_request("**/predict?*"):
-            button(page, "Live").dblclick()
+            button(page, "Go live").dblclick()
         page.wait_for_timeout(500)
         assert len(frames) == 1
     while len(frames) < 4:

@@ -18,7 +18,8 @@ from mwr.method.walk import walk
 from mwr.method.windows import Scale
 from tests.clips import scene
 from tests.data.images.test_loading import saved
-from tests.serve.page.conftest import CLASSES, PHONE, choose, edited, says, visit
+from tests.serve.conftest import edited
+from tests.serve.page.conftest import CLASSES, PHONE, choose, says, visit
 from tests.support import portrait
 
 pytestmark = pytest.mark.slow
@@ -93,7 +94,7 @@ def test_an_unfamiliar_face_is_marked_on_the_picture(served, page, bundle, tmp_p
     visit(page, served(edited(shutil.copytree(bundle, tmp_path / "a.mwr"), subject="faces")))
     choose(page, saved(portrait(), "PNG"))
     expect(page.locator(".box.unfamiliar .doubt")).to_be_visible()
-    expect(page.get_by_role("alert")).to_contain_text("This face is unfamiliar")
+    expect(page.locator("#warning")).to_contain_text("this face is unfamiliar")
 
 
 def test_long_names_of_classes(served, page, named, glasses, pictures):
@@ -147,6 +148,11 @@ def test_a_bundle_with_no_distribution_interval_or_local_stage(
         says(page, "No face was found")
 
 
+def with_one_digit(value):
+    """Only a value that rounds upward is shown with a half."""
+    return f"{value - 0.05 * (0.45 <= value % 1 < 0.5):.1f}"
+
+
 def test_an_adapted_bundle_shows_its_correction(served, page, bundle, pictures, tmp_path):
     lower = {"values": [n / 2 for n in range(10)], "weights": [0] * 16}
     own = edited(shutil.copytree(bundle, tmp_path / "a.mwr"), correction=lower)
@@ -154,9 +160,10 @@ def test_an_adapted_bundle_shows_its_correction(served, page, bundle, pictures, 
         found = model.predict(pictures[30])
         visit(page, served(model))
         choose(page, pictures[30].read_bytes())
-        expect(page.locator("#walk .adapted")).to_have_text(f"Adjusted{found.value:.1f}")
+        before, after = map(with_one_digit, (found.walk_value, found.value))
+        expect(page.locator("#walk .adapted")).to_have_text(f"Adjusted{after}")
         page.get_by_text("Each step in detail").click()
-        turns = f"turns {found.walk_value:.1f} into {found.value:.1f}"
+        turns = f"turns {before} into {after}"
         expect(page.locator("#steps")).to_contain_text(turns)
 
 

@@ -5,10 +5,12 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from mwr.serve import create_app
+from tests.clips import scene
 from tests.data.images.test_loading import claiming, saved
 from tests.runtime.test_batcher import crowd
 from tests.serve.conftest import running
 from tests.serve.page.conftest import button, choose, says, visit
+from tests.serve.test_clients import NEARLY_BLACK
 from tests.support import held_back, portrait
 
 pytestmark = pytest.mark.slow
@@ -44,6 +46,50 @@ def test_after_a_restart_results_are_in_the_new_bundles_words(page, named, ages,
         expect(page.locator("#headline")).to_have_text(f"About {ages.predict(photo).rank} years")
     expect(page.locator(".box")).to_have_count(1)
     assert "Filled" not in page.inner_text("body")
+
+
+def test_a_list_that_a_restart_interrupts_starts_afresh(page, named, model, pictures):
+    sent = []
+
+    def only_the_first(route):
+        sent.append(route)
+        route.abort() if len(sent) == 2 else route.continue_()
+
+    page.route("**/predict?*", only_the_first)
+    with running(create_app(named, api_key="")) as client:
+        visit(page, client)
+        drop(page, *pictures[::15])
+        says(page, "cannot be reached")
+        expect(page.locator(".card")).to_contain_text(["Filled"])
+    with running(create_app(model, api_key=""), client.base_url.port):
+        button(page, "Try again").click()
+        says(page, "3 pictures")
+    ranks = [str(each.rank) for each in model.predict_batch(pictures[::15])]
+    expect(page.locator(".card strong")).to_have_text(ranks)
+
+
+def test_a_server_that_keeps_changing_its_model_is_given_up(served, page, model, pictures):
+    visit(page, served(model))
+    page.route("**/predict?*", lambda route: route.fulfill(headers={"MWR-Model": "another"}))
+    choose(page, pictures[0].read_bytes())
+    says(page, "keeps changing its model")
+
+
+def test_each_new_photo_is_searched_for_faces(served, page, ages, pictures):
+    visit(page, served(ages))
+    find, photo = page.get_by_label("Find faces"), scene((520, 300), (portrait(), (250, 0)))
+    expect(find).to_be_disabled()
+    choose(page, pictures[0].read_bytes())
+    says(page, "turn off “Find faces”")
+    find.uncheck()
+    says(page, "The whole picture was taken for a face")
+    choose(page, saved(photo, "PNG"))
+    expect(page.locator("#whose")).to_have_text("Age of the face in a.png")
+    expect(page.locator("#headline")).to_have_text(f"About {ages.predict(photo).rank} years")
+    find.uncheck()
+    button(page, "Use the camera").click()
+    expect(find).to_be_checked()
+    expect(find).to_be_disabled()
 
 
 def test_a_key_outlasts_a_server_that_is_down_and_a_reload(page, model, pictures):
@@ -83,6 +129,7 @@ def test_each_error_has_the_advice_that_fits(served, page, ages, tmp_path):
         (claiming(9000), "pixels. Choose a smaller picture"),
         (saved(crowd(3), "JPEG"), "2 faces. Choose a part of the picture"),
         (saved(portrait(), "JPEG")[:2000], "Save or download the picture again"),
+        (NEARLY_BLACK, "how many count: save it as an 8-bit PNG or JPEG."),
     ]:
         choose(page, content, "<img src=x>")
         says(page, advice)
