@@ -50,6 +50,9 @@ OLD = $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev
 # onnxruntime must not land beside an onnxruntime-gpu that is already there.
 CPU = $$($(BIN)/pip show -q onnxruntime-gpu 2>/dev/null && echo gpu || echo cpu)
 
+# OpenVINO is the faster backend where the processor has BF16.
+BF16 = $(shell grep -qsE 'avx512_bf16|amx_bf16' /proc/cpuinfo && echo ,openvino)
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
@@ -58,7 +61,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/runtime: pyproject.toml | .venv/models
-	$(BIN)/pip install --quiet --editable ".[$(CPU),video,serve,heic]"
+	$(BIN)/pip install --quiet --editable ".[$(CPU),video,serve,heic$(BF16)]"
 	touch $@
 
 .venv/demo: pyproject.toml | .venv/models

@@ -15,9 +15,10 @@ from playwright.sync_api import Page, sync_playwright
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 _FLAGS = (
-    *("--disable-gpu", "--disable-quic", "--disable-background-networking"),
+    *("--disable-quic", "--disable-background-networking"),
     *("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"),
 )
+_SOFTWARE_ADAPTER = ("--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader")
 
 
 class _QuietHandler(SimpleHTTPRequestHandler):
@@ -34,10 +35,11 @@ def installed(example: str, folder: Path) -> Path:
 
 
 @contextmanager
-def browsing(site: Path, camera: Image.Image) -> Iterator[tuple[Page, str]]:
+def browsing(site: Path, camera: Image.Image, webgpu: bool = False) -> Iterator[tuple[Page, str]]:
     """An empty page, and the address at which that folder is served."""
     camera.save(video := site / "camera.mjpeg", "JPEG", quality=95)
     flags = [*_FLAGS, f"--use-file-for-fake-video-capture={video}"]
+    flags += _SOFTWARE_ADAPTER if webgpu else ["--disable-gpu"]
     handler = partial(_QuietHandler, directory=str(site))
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, sync_playwright() as playwright:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -105,7 +105,7 @@ class _Checker:
                 continue
             log.info("Checking %s%s, %s", entry, f" through {layer}" if layer else "", precision)
             row = which | {"precision": precision, "detail": detail}
-            chosen = replace(options, precision=precision)
+            chosen = replace(options, precision=precision, backend=entry.name)
             try:
                 backend = entry.load().open_backend(entry.name, self.bundle, chosen)
             except ProbeError as error:

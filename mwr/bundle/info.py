@@ -16,6 +16,7 @@ def bundle_info(bundle: Bundle) -> dict[str, Any]:
     return {
         "format_version": manifest.format_version,
         "subject": manifest.subject,
+        "terms": manifest.terms,
         "label": manifest.label,
         "unit": manifest.unit,
         "ranks": manifest.span,

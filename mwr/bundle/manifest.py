@@ -14,10 +14,11 @@ from mwr.method.correction import Correction
 from mwr.method.regressors import Method
 from mwr.method.units import Rank, Units
 
-BUNDLE_FORMAT = 3
+BUNDLE_FORMAT = 4
 MANIFEST, DISTRIBUTION = "manifest.json", "distribution.npz"
 RECIPE, THIN_GRAPH = "thin.json", "encoder.thin.onnx"
-PRECISIONS = ("fp32", "fp16", "int8")
+PRECISIONS = ("fp32", "fp16", "bf16", "int8")
+ON_ANY_CPU = ("fp32", "fp16", "int8-cpu")
 
 
 class Scores(Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,7 +32,7 @@ class Scores(Struct, frozen=True, forbid_unknown_fields=True):
     far: float
     """The share that differ by more than `exact_mae`."""
     speed: float | None
-    """For INT8 on a CPU: how many times faster it was, on the machine that made it."""
+    """For INT8 and BF16 on a CPU: how many times faster it was, on the machine that made it."""
 
 
 class Variant(Struct, frozen=True, forbid_unknown_fields=True):
@@ -39,7 +40,7 @@ class Variant(Struct, frozen=True, forbid_unknown_fields=True):
 
     precision: str
     device: str
-    """`any`, or `cpu` or `cuda` for the two forms of INT8."""
+    """`any`, or `cpu` or `cuda` for the two forms of INT8. BF16 is for `cpu`."""
     encoders: tuple[str, ...]
     heads: tuple[str, ...]
     references: str
@@ -103,6 +104,8 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
     label: str | None = None
     unit: str | None = None
     distribution: Calibration | None = None
+    terms: str | None = None
+    """What its maker says that it may be used for."""
 
     def __post_init__(self) -> None:
         lowest, highest = self.method.ranks
@@ -116,7 +119,7 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
             for variant in self.variants
         ):
             raise ValueError("the graphs do not match the regressors")
-        if not any(each.auto and each.device != "cuda" for each in self.variants):
+        if not any(each.auto and each.form in ON_ANY_CPU for each in self.variants):
             raise ValueError("it has no precision for auto to take")
         if any(name.startswith(".") or set(name) & set("/\\:") for name in self.checksums):
             raise ValueError("a file lies outside the bundle")

@@ -82,6 +82,8 @@ class Bundle:
                 f"{self.path} holds {precision} for {held[0].device} only, and not for {device}: "
                 "choose another --precision"
             )
+        if precision == "bf16" and precision not in fastest:
+            raise BackendError("bf16 runs only on --backend openvino: choose another --precision")
         return [
             variant
             for wanted in fastest
@@ -148,6 +150,8 @@ def check_format(manifest: Manifest) -> None:
         or not all(each.auto for each in manifest.variants)
     ):
         raise ValueError("a subject, a distribution and a precision passed over need format 3")
+    if manifest.format_version < 4 and (manifest.terms or "bf16" in manifest.precisions):
+        raise ValueError("terms and BF16 need format 4")
 
 
 def completed(arrays: Arrays, manifest: Manifest) -> Arrays:

@@ -26,7 +26,7 @@ from mwr.runtime.options import PredictorOptions
 @shared.table_or_json
 @flags(PredictorOptions, without="camera_cert")
 def command(bundle: str, labels: tuple[str, ...], kind: str, **values: Any) -> None:
-    """Score a bundle on lists of images and ranks."""
+    """Score a bundle or a packed file on lists of images and ranks."""
     from mwr.bench import evaluate
     from mwr.bench.accuracy.tables import evaluation_text
 

@@ -11,6 +11,8 @@ def _as_text(found: dict[str, Any]) -> str:
     for name, value in found.get("bundle", {}).items():
         if name not in ("provenance", "probabilities_of") and value:
             lines.append(f"{name.replace('_', ' ')}: {json.dumps(value)}")
+        elif name == "terms":
+            lines.append("terms: its maker states none")
     for row in found["backends"]:
         verdict = "works" if row["works"] else "does not work"
         lines.append(f"{row['backend']} on {row['device']} {verdict}: {row['detail']}")

@@ -1,6 +1,7 @@
 """Flags from the declarations of options, and what else several commands share."""
 
 import json
+import os
 from collections.abc import Callable
 from dataclasses import Field, fields
 from typing import Any, TypeVar, get_args
@@ -63,7 +64,7 @@ def warn_of_unfamiliar(
     if 4 * count > total:
         from mwr.bundle.reader import Bundle
 
-        untold = not faces and not Bundle(bundle).manifest.subject
+        untold = not (faces or os.path.isfile(bundle) or Bundle(bundle).manifest.subject)
         click.echo(
             f"{count} of {total} {what} are unfamiliar to this model, so their ranks cannot "
             "be trusted." + " If they are photos of people, add --faces." * untold,

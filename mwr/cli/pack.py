@@ -9,6 +9,8 @@ from mwr.runtime.backends.options import BatchOption
 @click.command("pack")
 @click.argument("bundle")
 @click.option("--faces", is_flag=True, help="The file takes a photo, and ranks each face in it.")
+@click.option("--frame", metavar="WIDTHxHEIGHT", help="Fix every shape, for accelerators.")
+@click.option("--max-faces", type=int, help="The rows of such a file. Default: 4.")
 @click.option("--resize", is_flag=True, help="The file takes a whole picture of any size.")
 @click.option("--to", type=click.Choice(["onnx", "triton"]), default="onnx", show_default=True)
 @click.option("--out", required=True, metavar="PATH")

@@ -23,6 +23,7 @@ from mwr.bundle.reader import Bundle
 from mwr.files import checksum
 from mwr.method.arrays import Array
 from mwr.runtime.backends.onnxruntime.cpu import CpuBackend
+from mwr.runtime.backends.openvino import OpenVinoBackend
 from mwr.runtime.backends.options import RuntimeOptions
 
 
@@ -65,6 +66,7 @@ class Draft:
 
     @contextmanager
     def backend(self, variant: Variant, whole_batches: bool = False) -> Iterator[CpuBackend]:
-        bundle = Bundle(self.folder)
-        with closing(CpuBackend(bundle, variant, RuntimeOptions(), whole_batches)) as backend:
-            yield backend
+        given = Bundle(self.folder), variant, RuntimeOptions()
+        bf16 = variant.precision == "bf16"
+        with closing(OpenVinoBackend(*given) if bf16 else CpuBackend(*given, whole_batches)) as own:
+            yield own

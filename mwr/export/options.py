@@ -31,5 +31,9 @@ class ExportOptions(DeviceOption, BitsOption, DetectorOption, ThreadsOption, Sub
         None, "Unseen images to calibrate on. Default: a run's validation images.", "LIST"
     )
     coverage: float = option(0.9, "The share of true ranks that the intervals should hold.")
+    balance: float = option(
+        0.0, "How far to even out the ranks' shares among those images.", least=0, most=1
+    )
+    terms: str | None = option(None, "What the model may be used for. The bundle keeps it.", "TEXT")
     reference_names: bool = option(False, "Keep the references' file names, not only digests.")
     overwrite: bool = option(False, "Also replace the bundle of another model.")

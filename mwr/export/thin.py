@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from mwr.bundle.manifest import RECIPE, THIN_GRAPH, Recipe
+from mwr.bundle.manifest import ON_ANY_CPU, RECIPE, THIN_GRAPH, Recipe
 from mwr.bundle.reader import Bundle
 from mwr.bundle.thin.hub import download, tensors
 from mwr.errors import InputError, require
@@ -16,7 +16,7 @@ def make_thin(bundle: PathLike, repository: str, file: str, out: PathLike) -> No
     """Write a copy of a bundle without the weights that `file` of a Hugging Face repository has.
 
     That is a safetensors file. The bundle has one frozen transformer, in FP32 and perhaps more.
-    INT8 for a GPU is left out, since it takes images to make.
+    INT8 for a GPU and BF16 are left out.
     """
     onnx, source = require("onnx", "pack"), Bundle(bundle)
     from mwr.graphs.int8 import OFFSET, quantised_layers
@@ -29,7 +29,7 @@ def make_thin(bundle: PathLike, repository: str, file: str, out: PathLike) -> No
             f"a thin bundle needs a new folder, and one encoder in fp32: check {out} and {bundle}"
         )
     path = download(repository, file)
-    variants = tuple(each for each in source.manifest.variants if each.device != "cuda")
+    variants = tuple(each for each in source.manifest.variants if each.form in ON_ANY_CPU)
     encoders = {each.form: each.encoders[0] for each in variants}
     graph, layers, offset = onnx.load(source.file(encoders["fp32"])), [], []
     if "int8-cpu" in encoders:

@@ -218,12 +218,15 @@ def _size(region: Region) -> Size:
     return region[2] - region[0], region[3] - region[1]
 
 
+def whole_sizes(size: Size) -> tuple[Size, Size]:
+    """Those of the fine look and of the coarse one."""
+    fine = _scaled(size, fine_scale(*size))
+    return fine, _scaled(fine, max(COARSE_SHARE, COARSE_SIDE / max(fine)))
+
+
 def _views(picture: Picture, whole: Region) -> tuple[View, View]:
-    size = _scaled(_size(whole), fine_scale(*_size(whole)))
-    fine, small = (
-        View(picture, whole, size, size),
-        _scaled(size, max(COARSE_SHARE, COARSE_SIDE / max(size))),
-    )
+    size, small = whole_sizes(_size(whole))
+    fine = View(picture, whole, size, size)
     frame = small[0] + 2 * COARSE_MARGIN, small[1] + 2 * COARSE_MARGIN
     return fine, View(picture, whole, small, frame, (COARSE_MARGIN, COARSE_MARGIN), fine)
 

@@ -89,6 +89,11 @@ def blurred(planes: Value, similarities: Value) -> Value:
 
 def warped(planes: Value, similarities: Value, places: Value) -> Value:
     """The planes of the crops, not yet rounded. `places` counts the pixels of a crop's side."""
+    grid = grid_of(planes, similarities, places)
+    return planes.op("GridSample", grid, mode="bicubic", padding_mode="border")
+
+
+def grid_of(planes: Value, similarities: Value, places: Value) -> Value:
     real, imaginary, x, y = (similarities[:, n].with_axis(1, 2) for n in range(4))
     sides, down = planes.shape.astype(np.float32), places.with_axis(1)
     # GridSample counts from -1 at one edge to 1 at the other.
@@ -99,4 +104,4 @@ def warped(planes: Value, similarities: Value, places: Value) -> Value:
             (imaginary, real, y, sides[2]),
         )
     ]
-    return planes.op("GridSample", concatenated(grid, 3), mode="bicubic", padding_mode="border")
+    return concatenated(grid, 3)

@@ -14,7 +14,7 @@ from mwr.runtime.backends.interface import Backend
 from mwr.runtime.results.prediction import PredictionColumns, concatenate
 from mwr.runtime.results.reporter import Reporter
 
-LIMITS = {"fp32": (0.001, 0.03), "fp16": (0.02, 0.15), "int8": (0.15, 0.6)}
+LIMITS = {"fp32": (0.001, 0.03), "fp16": (0.02, 0.15), "bf16": (0.05, 0.3), "int8": (0.15, 0.6)}
 """For each precision, the greatest `rho_error` and the greatest `rank_shift`."""
 
 

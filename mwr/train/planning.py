@@ -40,6 +40,7 @@ from mwr.networks.onnx_encoder import OnnxEncoder
 from mwr.networks.tracing import EncoderTracer
 from mwr.train.distributed import join_processes
 from mwr.train.initial_weights import InitialWeights, find_initial_weights
+from mwr.train.inputs.sampling import warn_of_rare_ranks
 from mwr.train.inputs.subject import as_begun, with_subject
 from mwr.train.loop import TrainingLoop
 from mwr.train.refitting import Refit
@@ -107,6 +108,7 @@ def run_training(
         if processes.leads:
             chosen = run.settings
             log.info("Task: %s", run.task)
+            warn_of_rare_ranks(fit, run.task)
             log.info(
                 "Training %s at %d pixels on %s: %d images, %d for validation, %d epochs, batch %d",
                 *(chosen.backbone, chosen.size, processes.device, len(fit), len(held)),

@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -57,8 +58,9 @@ class Refit:
         fit = self._fit(train)
         steps = max(1, len(fit.train.samples) // _BATCH)
         epochs = max(_EPOCHS, math.ceil(_LEAST_STEPS / steps))
-        for _ in progress(range(epochs), "fitting the heads"):
-            fit.epoch(epochs, _BATCH)
+        with _one_thread():
+            for _ in progress(range(epochs), "fitting the heads"):
+                fit.epoch(epochs, _BATCH)
         log.info("Fitted the heads on every window: validation MAE %.2f", fit.score()["mae"])
         add_refit(self.folder, fit.finish())
 
@@ -74,7 +76,12 @@ class Refit:
         _claim(self.folder / FEATURES, self.model.encoders[0])
         fit, rows = self._fit(self.train, self.folder / FEATURES, fresh), []
         for epoch in range(1, settings.epochs + 1):
-            row = {ENCODER: SHARED, "epoch": epoch, **fit.epoch(settings.epochs, settings.batch)}
+            with _one_thread():
+                row = {
+                    ENCODER: SHARED,
+                    "epoch": epoch,
+                    **fit.epoch(settings.epochs, settings.batch),
+                }
             rows.append(row | fit.score() | {"best": epoch == settings.epochs})
             log_row(rows[-1])
         model = fit.finish().cpu()
@@ -114,6 +121,17 @@ class Refit:
         return WindowFit(
             self.run, self.model, known, len(images), Stored(self.held, held), new_neck
         )
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """On steps this small, threads gain nothing, and on a busy machine they wait long."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _claim(folder: Path, encoder: Any) -> None:

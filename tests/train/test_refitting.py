@@ -23,7 +23,7 @@ from mwr.train.head_fitting import Stored, WindowFit
 from mwr.train.run_folder import Run, load_model, read_run, save_weights
 from mwr.train.settings import Settings
 from tests.conftest import SMALL
-from tests.support import evaluation, mwr, refusal
+from tests.support import evaluation, listed, mwr, refusal
 
 FROZEN = (*SMALL, "--frozen", "--groups", "none")
 
@@ -177,3 +177,15 @@ def test_threads_hold_for_one_command_and_a_log_file_gets_progress(glasses, tmp_
     said = mwr("train", glasses / "few", *FROZEN, *options).stderr
     assert seen == {(1, 1)} and (torch.get_num_threads(), usable_cores()) == before
     assert "\nencoding: 100%" in said and "\r" not in said
+
+
+def test_heads_are_fitted_on_one_thread_and_a_rare_rank_is_named(glasses, tmp_path, monkeypatch):
+    counts, epoch = [], WindowFit.epoch
+    monkeypatch.setattr(
+        WindowFit, "epoch", lambda *given: counts.append(torch.get_num_threads()) or epoch(*given)
+    )
+    labels = listed(tmp_path / "a.csv", glasses / "train", lambda e: int(e.parent.name) // 5)
+    labels.write_text(labels.read_text().replace(",1\n", ",2\n", 4))
+    options = (*SMALL, "--frozen", "--epochs", 2, "--copies", 0, "--threads", 2)
+    said = mwr("train", labels, *options, "--out", tmp_path / "run").stderr
+    assert counts == [1, 1] and "training images at or near 2." in said

@@ -13,6 +13,7 @@ from mwr.bench.accuracy.decisions import LIMITS, Scores, estimate
 from mwr.bench.accuracy.groups import bands, group_of, parts
 from mwr.bench.accuracy.options import DecisionOptions
 from mwr.bench.accuracy.outcomes import needs_confirming, outcomes
+from mwr.bench.accuracy.ranking import manifest_of, ranked
 from mwr.bench.accuracy.scores import (
     Case,
     agreement,
@@ -29,12 +30,10 @@ from mwr.bundle.manifest import Manifest
 from mwr.bundle.reader import Bundle
 from mwr.data.lists.outliers import check_strays
 from mwr.data.lists.samples import ListOptions, Sample, read_lists
-from mwr.errors import InputError, NoFaceError, require
+from mwr.errors import InputError, require
+from mwr.export.packing.running import is_packed
 from mwr.files import PathLike
 from mwr.method.arrays import Array
-from mwr.progress import progress
-from mwr.runtime.crops import finds_faces
-from mwr.runtime.predictor import Predictor
 from mwr.runtime.results.chances import Extras, threshold_rank
 from mwr.text import printable
 
@@ -52,18 +51,18 @@ def evaluate(
     report: PathLike | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Score a bundle on a label list, or on several. Returns what `mwr eval --format json` prints.
+    """Score a bundle or a packed file on label lists. Returns what `mwr eval --format json` prints.
 
     A model of faces, or any with `faces`, is scored on each image's largest face, and images with
     none are counted apart. With `max_mae`, the result's `passed` says whether it was kept. The
     other keywords are the `DecisionOptions`, the `ListOptions` and the `PredictorOptions`.
     """
-    manifest, by = Bundle(bundle).manifest, [by] if isinstance(by, str) else by
+    manifest, by = manifest_of(bundle), [by] if isinstance(by, str) else by
     asked = DecisionOptions.take(options)
     extras = Extras(at_least=asked.threshold, probabilities=bool(manifest.distribution))
     extras.check(manifest)
     if asked.confirm:
-        Extras(at_least=asked.threshold).check(Bundle(asked.confirm).manifest)
+        Extras(at_least=asked.threshold).check(manifest_of(asked.confirm))
     thresholds = {text: threshold_rank(text, manifest) for text in extras.at_least}
     lists = [labels] if isinstance(labels, str | os.PathLike) else labels
     samples = read_lists(lists, replace(ListOptions.take(options), classes=manifest.classes))
@@ -74,6 +73,9 @@ def evaluate(
     spreads = (
         {s: label_spread(s) for s in samples} if all("stdv" in s.fields for s in samples) else {}
     )
+    packed = is_packed(bundle)
+    if report and packed:
+        raise InputError("--report draws the walks, which a packed file keeps to itself")
     if report:
         require("matplotlib", "plots")
         from mwr.bench.accuracy.report import check_folder, write_report
@@ -81,13 +83,12 @@ def evaluate(
         check_folder(Path(report))
     others, shared = {}, {}
     if asked.against:
-        shared = _comparable(Bundle(asked.against).manifest, manifest, thresholds)
-        Bundle(bundle).check_precision(options.get("precision") or "auto")
-        with Predictor(asked.against, **options) as other:
-            found = _cases(other, samples, faces, Extras(at_least=tuple(shared)), trace=False)
-        others = {case.sample: case for case in found}
-    with Predictor(bundle, **options) as model:
-        cases = _cases(model, samples, faces, extras, trace=bool(report))
+        shared = _comparable(manifest_of(asked.against), manifest, thresholds)
+        if not packed:
+            Bundle(bundle).check_precision(options.get("precision") or "auto")
+        other = ranked(asked.against, samples, faces, Extras(at_least=tuple(shared)), **options)
+        others = {case.sample: case for case in other.cases}
+    cases = (own := ranked(bundle, samples, faces, extras, bool(report), **options)).cases
     decisions = {text: decision(cases, text, rank) for text, rank in thresholds.items()}
     shares = {error: share for error in LIMITS if (share := getattr(asked, f"max_{error}"))}
     limits = {t: [each.limit(*own) for own in shares.items()] for t, each in decisions.items()}
@@ -95,8 +96,8 @@ def evaluate(
 
     def scored(some: Sequence[Case], field: str = "rank") -> dict[str, Any]:
         found, truth = ranks_and_labels(some, field)
-        own = np.array([spreads[case.sample] for case in some]) if spreads else None
-        measures = scores(found, truth, manifest, cs, own)
+        spread = np.array([spreads[case.sample] for case in some]) if spreads else None
+        measures = scores(found, truth, manifest, cs, spread)
         return {"count": len(some), **measures, "mae_interval": mae_interval(found - truth)}
 
     def judged(some: Sequence[Case]) -> dict[str, Any]:
@@ -118,12 +119,12 @@ def evaluate(
         result["against"] |= {"bundle": os.fspath(asked.against), "setup": asdict(other.setup)}
     if asked.max_mae is not None:
         result["passed"] = result["mae"] <= asked.max_mae
-    if model.finds_faces(faces):
-        result |= {
-            "no_face": len(samples) - len(cases),
-            "detector": model.options.detector_file.name,
-        }
-    result["stages"] = {name: scored(cases, field) for name, field in _stages(manifest).items()}
+    if own.detector:
+        result |= {"no_face": len(samples) - len(cases), "detector": own.detector}
+    stages = {"packed": "rank"} if packed else _stages(manifest)
+    result["stages"] = {name: scored(cases, field) for name, field in stages.items()}
+    if packed:
+        del result["converged"]
     result["by"] = {}
     for column in by:
         named = manifest.classes and column.casefold() == "rank"
@@ -137,9 +138,9 @@ def evaluate(
         for key, some in parts(cases, bands(samples, manifest)).items()
     }
     result["confusion"] = confusion(*ranks_and_labels(cases), manifest)
-    result["setup"] = asdict(model.setup)
-    if report:
-        write_report(Path(report), model, cases, decisions, result)
+    result["setup"] = asdict(own.setup)
+    if report and own.model:
+        write_report(Path(report), own.model, cases, decisions, result)
     return result
 
 
@@ -150,9 +151,8 @@ def _confirmed(
     some = [c.sample for c in cases if any(needs_confirming(c, t, asked) for t in asked.threshold)]
     if not (asked.confirm and some):
         return {}
-    with Predictor(asked.confirm, **options | {"precision": "auto"}) as model:
-        found = _cases(model, some, faces, Extras(at_least=asked.threshold), trace=False)
-    return {case.sample: case for case in found}
+    extras, options = Extras(at_least=asked.threshold), options | {"precision": "auto"}
+    return {c.sample: c for c in ranked(asked.confirm, some, faces, extras, **options).cases}
 
 
 def _comparable(other: Manifest, own: Manifest, thresholds: dict[str, float]) -> dict[str, float]:
@@ -166,28 +166,6 @@ def _comparable(other: Manifest, own: Manifest, thresholds: dict[str, float]) ->
     if lacking := [text for text in thresholds if text not in shared]:
         log.warning("The other bundle gives no chance of %s or more", " or ".join(lacking))
     return shared
-
-
-def _cases(
-    model: Predictor, samples: Sequence[Sample], faces: bool, extras: Extras, trace: bool
-) -> list[Case]:
-    faces = finds_faces(model.manifest, faces, model.options.aligned)
-    cropper = replace(model.cropper(faces), largest=True)
-    results = model.rank_each([sample.path for sample in samples], cropper, trace, extras)
-    cases = []
-    for sample, result in zip(samples, progress(results, "images", len(samples)), strict=True):
-        if isinstance(result, list):
-            # A long list's distributions would fill the memory.
-            kept = replace(result[0], probabilities=None)
-            sureness = 0.0 if kept.unfamiliar else max(result[0].probabilities or [0.0])
-            cases.append(Case(sample, kept, sureness))
-        elif not isinstance(result, NoFaceError):
-            raise sample.error(result)
-    if not cases:
-        raise InputError(
-            f"no face was found in {len(samples)} images: if they are crops, add --aligned"
-        )
-    return cases
 
 
 def _stages(manifest: Manifest) -> dict[str, str]:

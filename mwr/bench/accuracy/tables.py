@@ -39,7 +39,7 @@ def _scores(title: str, parts: dict[str, dict[str, Any]]) -> str:
 
 
 def evaluation_text(result: dict[str, Any]) -> str:
-    notes = [f"{result['converged']:.1f}% of the walks settled."]
+    notes = [f"{result['converged']:.1f}% of the walks settled."] if "converged" in result else []
     notes.append(f"{result['unfamiliar']:.1f}% of the images are unfamiliar.")
     if "coverage" in result:
         notes.append(

@@ -23,6 +23,9 @@ _SOURCES = (("table",), ("head",), ("table", "head"))
 _FOLDS, _KNOTS, _THRESHOLDS, _MOST_REFERENCES = 5, 6, 32, 4000
 # One over the variance that is expected of a source's weight, and of its change at a knot.
 _WEIGHT_PENALTY, _KNOT_PENALTY, _HEAD_PENALTY = 1.0, 8.0, 4.0
+# Balancing counts the images within about this share of the scale. It takes no part for rarer than
+# the average by more than this factor.
+_NEAR, _RAREST = 0.025, 5
 
 
 def least_images(coverage: float) -> int:
@@ -65,10 +68,19 @@ class Calibrated:
 
 
 def calibrate(
-    method: Method, arrays: Arrays, seen: Observed, coverage: float, folds: Array | None = None
+    method: Method,
+    arrays: Arrays,
+    seen: Observed,
+    coverage: float,
+    folds: Array | None = None,
+    balance: float = 0,
 ) -> Calibrated:
-    """`arrays` has the references. `folds` can keep the images of one person together."""
-    count, blend = len(seen.truth), _Blend(method, arrays, seen)
+    """`arrays` has the references. `folds` can keep the images of one person together.
+
+    Toward a `balance` of 1, the images count as if each part of the scale had equally many.
+    """
+    count, shares = len(seen.truth), _shares(method, seen.truth, balance)
+    blend = _Blend(method, arrays, seen, seen.with_copies(shares))
     folds = (np.random.default_rng(0).permutation(count) if folds is None else folds) % _FOLDS
     tried = {each: blend.cross_validated(each, seen.with_copies(folds)) for each in _SOURCES}
     sources = min(tried, key=lambda each: blend.loss(tried[each]))
@@ -76,10 +88,10 @@ def calibrate(
     scores, intervals = _scores(method, probabilities, seen), np.empty((count, 2), np.int64)
     for fold in np.unique(folds):
         rows = folds == fold
-        unseen = Distribution(method, weights, _tail(scores[~rows], coverage))
+        unseen = Distribution(method, weights, _tail(scores[~rows], shares[~rows], coverage))
         intervals[rows] = unseen.interval(probabilities[rows], seen.rank[rows])
     return Calibrated(
-        weights, Calibration(coverage, count, _tail(scores, coverage), sources), intervals
+        weights, Calibration(coverage, count, _tail(scores, shares, coverage), sources), intervals
     )
 
 
@@ -94,19 +106,35 @@ def _scores(method: Method, probabilities: Array, seen: Observed) -> Array:
     return np.where(seen.truth < seen.rank, low, np.where(seen.truth > seen.rank, high, 1))
 
 
-def _tail(scores: Array, coverage: float) -> float:
+def _shares(method: Method, truth: Array, balance: float) -> Array:
+    """How much each image counts. They count 1 on average."""
+    places = np.interp(truth, method.steps, _along(method, method.steps))
+    near = np.exp(-np.square((places[:, None] - places) / _NEAR) / 2).mean(axis=1)
+    shares: Array = near.clip(near.mean() / _RAREST) ** -balance
+    shares /= shares.mean()
+    return shares
+
+
+def _along(method: Method, ranks: Array) -> Array:
+    """From 0 to 1. The ranks alone would crowd one end, and their logs the other."""
+    along: Array = (_scaled(method.scale.positions(ranks)) + _scaled(ranks)) / 2
+    return along
+
+
+def _tail(scores: Array, shares: Array, coverage: float) -> float:
     """Split conformal prediction. The cap keeps a hard image's interval wide among easy ones."""
-    missed = max(1, math.floor((len(scores) + 1) * (1 - coverage) + 1e-9))
-    return float(np.clip(np.sort(scores)[missed - 1] - 1e-6, 0, 1 - coverage))
+    order, room = np.argsort(scores), (shares.sum() + 1) * (1 - coverage) + 1e-9
+    missed = max(1, int(shares[order].cumsum().searchsorted(room, "right")))
+    return float(np.clip(scores[order[missed - 1]] - 1e-6, 0, 1 - coverage))
 
 
 class _Blend:
-    def __init__(self, method: Method, arrays: Arrays, seen: Observed) -> None:
+    def __init__(self, method: Method, arrays: Arrays, seen: Observed, shares: Array) -> None:
+        self.shares = shares[:, None]
         self.method, self.arrays, self.evidence = method, arrays, seen.evidence.astype(float)
         self.cuts = method.steps[1:] - method.rank_step / 2
         self.edges = method.scale.positions(self.cuts)
-        # From 0 to 1. The ranks alone would crowd one end, and their logs the other.
-        self.along = (_scaled(self.edges) + _scaled(self.cuts)) / 2
+        self.along = _along(method, self.cuts)
         self.used = np.unique(self.along.searchsorted(np.linspace(0, self.along[-1], _THRESHOLDS)))
         self.knots = _hats(self.along, np.linspace(0, 1, min(_KNOTS, len(self.cuts))))
         self.truth = seen.with_copies(seen.truth).clip(*method.ranks)
@@ -170,6 +198,7 @@ class _Blend:
             self.targets[rows].ravel(),
             penalties / self.weight,
             signals[0].ravel(),
+            self.shares[rows].repeat(len(self.used)),
         )
         gains = found.reshape(len(signals), -1) @ basis.T
         weights = self._result + sum(
@@ -186,7 +215,7 @@ class _Blend:
         return log_odds
 
     def loss(self, log_odds: Array) -> float:
-        return _log_loss(log_odds[:, self.used], self.targets)
+        return _log_loss(log_odds[:, self.used], self.targets, self.shares)
 
 
 def _scaled(values: Array) -> Array:
@@ -199,23 +228,32 @@ def _hats(at: Array, knots: Array) -> Array:
     return np.column_stack([np.interp(at, knots, one) for one in np.eye(len(knots))])
 
 
-def _log_loss(log_odds: Array, targets: Array) -> float:
-    return float(np.logaddexp(0, np.where(targets, -log_odds, log_odds)).sum())
+def _log_loss(log_odds: Array, targets: Array, shares: Array | float) -> float:
+    return float((shares * np.logaddexp(0, np.where(targets, -log_odds, log_odds))).sum())
 
 
-def _logistic(inputs: Array, targets: Array, penalties: Array, offset: Array | float = 0) -> Array:
+def _logistic(
+    inputs: Array,
+    targets: Array,
+    penalties: Array,
+    offset: Array | float = 0,
+    shares: Array | float = 1,
+) -> Array:
     """Ridge logistic regression, by Newton's method."""
 
     def loss(weights: Array) -> float:
-        return _log_loss(inputs @ weights + offset, targets) + float(penalties @ weights**2) / 2
+        return (
+            _log_loss(inputs @ weights + offset, targets, shares)
+            + float(penalties @ weights**2) / 2
+        )
 
     weights = np.zeros(inputs.shape[1])
     least = loss(weights)
     while True:
         chances = (1 + np.tanh((inputs @ weights + offset) / 2)) / 2
-        slope = inputs.T @ (chances - targets) + penalties * weights
+        slope = inputs.T @ (shares * (chances - targets)) + penalties * weights
         step = np.linalg.solve(
-            (inputs.T * (chances * (1 - chances))) @ inputs + np.diag(penalties), slope
+            (inputs.T * (shares * chances * (1 - chances))) @ inputs + np.diag(penalties), slope
         )
         while (lower := loss(weights - step)) > least:
             step /= 2

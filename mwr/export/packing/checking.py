@@ -16,9 +16,11 @@ from mwr.batch.sources import image_paths, prepared_images
 from mwr.bundle.reader import Bundle
 from mwr.bundle.subject import FACES
 from mwr.data.images.loading import Pixels, image_size
+from mwr.data.images.pictures import Size
 from mwr.errors import BundleError, ImageError
 from mwr.export.packing.forms import PIXELS, ROWS
 from mwr.export.packing.results import DISTRIBUTION
+from mwr.export.packing.running import PackedFile
 from mwr.faces.detection import Face, FaceFinder
 from mwr.faces.drawn import drawn_face
 from mwr.faces.looks import Detection
@@ -50,8 +52,8 @@ class Counts:
 class Checker:
     """Each check raises a `BundleError` if the file fails it."""
 
-    def __init__(self, bundle: Bundle, backend: Backend, session: Any) -> None:
-        self._manifest, self._backend, self._session = bundle.manifest, backend, session
+    def __init__(self, bundle: Bundle, backend: Backend, file: PackedFile) -> None:
+        self._manifest, self._backend, self._file = bundle.manifest, backend, file
         self._reporter = Reporter(bundle.manifest, backend.arrays, bundle.distribution())
         every = Extras(probabilities=True)
         self._chances = Chances(bundle.manifest, every) if bundle.manifest.distribution else None
@@ -64,7 +66,7 @@ class Checker:
         # A transformer's INT8 takes its ranges from the batch.
         same, step = 0, 1 if self._backend.variant.precision == "int8" else _BATCH
         for start in progress(range(0, len(images), step), "checking the file"):
-            found = self._run(images=(batch := images[start : start + step]))
+            found = self._file(batch := images[start : start + step])
             same += sum(self._compare(found, batch) == found["rank"])
         self._judge()
         return Counts(len(images), len(images), int(same))
@@ -73,9 +75,15 @@ class Checker:
         """The faces of a user's photos are only counted, since the file searches less."""
         preprocessing, keep_crops = self._manifest.preprocessing, self._manifest.subject == FACES
         cropper = Cropper(preprocessing, cache(FaceFinder), faces, keep_crops=keep_crops)
-        counts = self._photos(made_up_photos(faces), cropper, True)
+        fitted, frame = self._file.fitted, self._file.frame
+        cropper.keep_crops &= not frame
+        counts = self._photos(
+            _made_up_frames(frame) if frame else made_up_photos(faces), cropper, True
+        )
         if paths := image_paths(inputs, _MOST_CHECKED):
-            photos = (_decoded(cropper, path) for path in progress(paths, "checking the file"))
+            photos = (
+                fitted(_decoded(cropper, path)) for path in progress(paths, "checking the file")
+            )
             counts = self._photos(photos, cropper, not faces)
         self._judge()
         return counts
@@ -83,8 +91,9 @@ class Checker:
     def _photos(self, photos: Iterable[Pixels], cropper: Cropper, strict: bool) -> Counts:
         total, same = 0, []
         for photo in photos:
-            found, crops = self._run(photo=photo), cropper(photo)
+            found, crops = self._file(photo), cropper(photo)
             assert isinstance(crops, list)
+            crops = crops[: self._file.rows]
             if len(found[PIXELS]):
                 self._compare(found, found[PIXELS], _faces(found, photo))
             rows = [_row_of(crop, found) for crop in crops]
@@ -99,10 +108,6 @@ class Checker:
                         found["rank"][row] == self._expected([crop.pixels], found)["rank"][0]
                     )
         return Counts(total, len(same), int(sum(same)))
-
-    def _run(self, **inputs: Array) -> Arrays:
-        names = [each.name for each in self._session.get_outputs()]
-        return dict(zip(names, self._session.run(names, inputs), strict=True))
 
     def _expected(self, pixels: Any, like: Arrays, faces: Sequence[Face] = ()) -> Arrays:
         with self._backend.load(pixels) as loaded:
@@ -137,7 +142,7 @@ class Checker:
         if len(wrong) > max(1, count // 100) or len(wrong) == count:
             raise BundleError(
                 f"nothing was written: {len(wrong)} of {count} results differ from the "
-                f"Predictor's, in {' and '.join(sorted(set(wrong)))}"
+                f"Predictor's, in {' and '.join(sorted(set(wrong)))}. Try another --precision"
             )
 
 
@@ -152,9 +157,9 @@ def _faces(found: Arrays, photo: Pixels) -> list[Face]:
     return faces
 
 
-def _decoded(cropper: Cropper, path: str) -> Pixels:
+def _decoded(cropper: Cropper, path: str) -> Image.Image:
     try:
-        return np.asarray(cropper.decode(path))
+        return cropper.decode(path)
     except ImageError as error:
         raise ImageError(f"{path}: {error}") from error
 
@@ -189,4 +194,20 @@ def made_up_photos(faces: bool) -> list[Pixels]:
     for photo, side, corner, degrees in places * faces:
         face = drawn_face(side).rotate(degrees, Image.Resampling.BILINEAR)
         photos[photo].paste(face, corner, face)
+    return list(map(np.asarray, photos))
+
+
+def _made_up_frames(frame: Size) -> list[Pixels]:
+    """One has no face, two have one, and one has two."""
+    photos = [Image.fromarray(each).resize(frame) for each in synthetic_images(4, 64)]
+    for photo, share, place, degrees in (
+        (1, 0.9, 0, 0),
+        (2, 0.6, 1, 6),
+        (3, 0.5, 0, -8),
+        (3, 0.4, 1, 0),
+    ):
+        face = drawn_face(side := round(share * min(frame))).rotate(
+            degrees, Image.Resampling.BILINEAR
+        )
+        photos[photo].paste(face, (place * (frame[0] - side), place * (frame[1] - side)), face)
     return list(map(np.asarray, photos))

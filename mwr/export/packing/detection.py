@@ -28,20 +28,21 @@ def found_faces(photo: Value) -> Value:
         scale = (detection.COARSE_SIDE / size_of(fine).greatest()).maximum(detection.COARSE_SHARE)
         coarse = scaled(fine, _times(size_of(fine), scale), exact=True)
         second = _look("coarse/", coarse, size, detection.COARSE_MARGIN)
-        known = _same(second, _those(first, sure)).count(1) > 0
+        known = same(second, _those(first, sure)).count(1) > 0
         return first.op("Concat", _those(second, ~known), axis=0)
 
     faces = either((large & sure.with_axis(1)).count() > 0, lambda: first, with_second_look)
-    faces = _distinct(faces[faces[:, 14].sorted()[1]])
+    faces = faces[faces[:, 14].sorted()[1]]
+    faces = _those(faces, unbeaten(faces))
 
     def with_small_ones() -> Value:
         half = scaled(photo, _times(size, size.like(1 / detection.SMALL_STEP)), exact=False)
         small = _look("small/", half, size, 0)
-        return faces.op("Concat", _those(small, _same(small, faces).count(1) < 1), axis=0)
+        return faces.op("Concat", _those(small, same(small, faces).count(1) < 1), axis=0)
 
     faces = either(scale < detection.LEAST_FINE_SCALE, with_small_ones, lambda: faces)
     faces = _those(faces, (boxes(faces, size)[:, 2:] < 1).count(1) < 1)
-    return faces[_areas(faces).sorted()[1]]
+    return faces[areas(faces).sorted()[1]]
 
 
 def boxes(faces: Value, size: Value) -> Value:
@@ -71,25 +72,25 @@ def _sides(faces: Value) -> Value:
     return faces[:, 2:4] - faces[:, :2]
 
 
-def _areas(faces: Value) -> Value:
+def areas(faces: Value) -> Value:
     sides = _sides(faces)
     return sides[:, 0] * sides[:, 1]
 
 
-def _same(rows: Value, columns: Value) -> Value:
+def same(rows: Value, columns: Value) -> Value:
     """`Detection.is_same`, for each pair."""
     least = rows[:, :2].with_axis(1).maximum(columns[:, :2])
     shared = (rows[:, 2:4].with_axis(1).minimum(columns[:, 2:4]) - least).maximum(0)
-    smaller = _areas(rows).with_axis(1).minimum(_areas(columns))
+    smaller = areas(rows).with_axis(1).minimum(areas(columns))
     return shared[:, :, 0] * shared[:, :, 1] > SAME_SHARE * smaller
 
 
-def _distinct(faces: Value) -> Value:
-    """`distinct`, of faces that have the surest first."""
+def unbeaten(faces: Value) -> Value:
+    """Which ones `distinct` keeps, of faces that have the surest first."""
     places = faces.shape[0].range()
-    beaten = _same(faces, faces) & (places.with_axis(1) > places)
+    beaten = same(faces, faces) & (places.with_axis(1) > places)
     kept = beaten.count(1) < 1
     # A face that was left out hides no other. After an odd number of rounds, no two are the same.
     for _ in range(2):
         kept = (beaten & kept).count(1) < 1
-    return _those(faces, kept)
+    return kept

@@ -1,26 +1,31 @@
-"""The three forms of the file: for crops, for a picture of any size, and for a photo's faces."""
+"""The forms of the file: for crops, a picture of any size, a photo's faces, and a frame's."""
 
 import json
 
 import numpy as np
 import onnx
-from msgspec import to_builtins
+from msgspec import structs, to_builtins
 
 from mwr.bundle.manifest import Manifest
 from mwr.bundle.subject import FACES
+from mwr.data.images.pictures import Size
+from mwr.errors import BundleError
 from mwr.export.packing.alignment import face_pixels
 from mwr.export.packing.detection import boxes, found_faces
+from mwr.export.packing.fixed import crops_of, largest_faces
 from mwr.export.packing.resizing import prepared, size_of
 from mwr.export.packing.results import DISTRIBUTION, results
 from mwr.export.packing.walk import Source
 from mwr.graphs.control import for_each
+from mwr.graphs.folding import fold_shapes
 from mwr.graphs.models import BATCH
 from mwr.graphs.values import Graph, Value
+from mwr.onnx_runtime import cpu_session
 
 PIXELS, ROWS = "pixels", "rows"
 """The encoder's input, and the detector's rows."""
 FOR_THE_CHECK = (DISTRIBUTION, PIXELS, ROWS)
-"""The last outputs, which are removed before the file is written."""
+"""The outputs that are removed before the file is written."""
 _PHOTO = ("height", "width", 3)
 _CUBIC_FROM_OPSET = 20
 
@@ -49,9 +54,22 @@ def for_faces(source: Source) -> onnx.ModelProto:
         return {name: each.reshape(*shapes.get(name, [])) for name, each in found.items()}
 
     found = {"box": boxes(faces, size_of(photo)).astype(np.int32), "score": faces[:, 14]}
-    model = _model(source, found | for_each(faces, rank) | {ROWS: faces}, "faces")
-    if photo.graph.opset >= _CUBIC_FROM_OPSET:
-        _rename_bicubic(model.graph)
+    return _model(source, found | for_each(faces, rank) | {ROWS: faces}, "faces")
+
+
+def for_frames(source: Source, frame: Size, most: int) -> onnx.ModelProto:
+    """Every shape is fixed, for accelerators. Swift cannot read a bool, so no output is one."""
+    photo = Graph().input("photo", np.uint8, [frame[1], frame[0], 3])
+    planes = photo.astype(np.float32).with_axis(0).transpose(0, 3, 1, 2)
+    faces, size = largest_faces(planes, frame, most), planes.like(frame)
+    images = crops_of(planes, faces, frame, most, source.manifest.preprocessing)
+    used = (faces[:, 14:] > 0).astype(np.float32)
+    found = {"box": (boxes(faces, size) * used).astype(np.int32), "score": faces[:, 14]}
+    found |= results(images, source, (faces, size)) | {PIXELS: images.astype(np.uint8), ROWS: faces}
+    model = _model(source, found | {"unfamiliar": found["unfamiliar"].astype(np.int32)}, most)
+    if any(node.op_type == "DynamicQuantizeLinear" for node in model.graph.node):
+        raise BundleError("no accelerator runs a transformer's INT8: use --precision fp16")
+    fold_shapes(model, cpu_session)
     return model
 
 
@@ -84,7 +102,12 @@ def _model(source: Source, found: dict[str, Value], rows: int | str) -> onnx.Mod
     manifest, shapes = source.manifest, _row_shapes(source.manifest)
     outputs = {name: (each, (rows, *shapes.get(name, []))) for name, each in found.items()}
     model = found["rank"].graph.model("moving window regression", **outputs)
+    if found["rank"].graph.opset >= _CUBIC_FROM_OPSET:
+        _rename_bicubic(model.graph)
+    # The long ones come first, so that a browser finds the others near the file's end.
     metadata = {
+        "manifest": structs.replace(manifest, provenance={}),
+        "terms": manifest.terms,
         "preprocessing": manifest.preprocessing,
         "ranks": manifest.method.ranks,
         "rank_step": manifest.method.rank_step,

@@ -56,7 +56,8 @@ def results(
     )
     if faces:
         tone = tone_of(images.astype(np.float32).transpose(0, 3, 1, 2))
-        unfamiliar = reduce(or_, faults(pose_of(*faces), tone).values(), unfamiliar)
+        unused = faces[0][:, 14] <= 0
+        unfamiliar = reduce(or_, faults(pose_of(*faces), tone).values(), unfamiliar | unused)
     found["unfamiliar"] = unfamiliar
     if distribution:
         found[DISTRIBUTION] = found["probabilities"]

@@ -22,6 +22,7 @@ def extend(
     manifest, draft = bundle.manifest, Draft.copy_of(bundle, folder)
     about = options.over(manifest.subject, manifest.label, manifest.unit)
     draft.change(preprocessing=manifest.preprocessing.with_bits(options.bits), **asdict(about))
+    draft.change(terms=options.terms or manifest.terms)
     if not (new := set(options.precision) - {manifest.precisions[0]}):
         return Outcome()
     if manifest.precisions[0] == "int8" or "fp32" in new:

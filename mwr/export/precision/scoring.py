@@ -16,7 +16,8 @@ from mwr.progress import progress
 from mwr.runtime.agreement import ranked
 
 # FP16 rounds so finely that it either overflows, which any image shows, or changes next to nothing.
-LEAST_IMAGES, _MOST_IMAGES = {"fp16": 1, "int8": 100}, {"fp16": 200, "int8": 600}
+LEAST_IMAGES = {"fp16": 1, "bf16": 100, "int8": 100}
+_MOST_IMAGES = {"fp16": 200, "bf16": 600, "int8": 600}
 _MORE_ERROR, _MOST_FAR = 0.02, 0.05
 _BATCH = 50
 

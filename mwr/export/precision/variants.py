@@ -29,6 +29,7 @@ from mwr.runtime.backends.onnxruntime.cpu import encode
 log = logging.getLogger(__name__)
 
 CALIBRATION_IMAGES, _FOR_LAYERS, _FOR_OFFSET = 96, 10, 32
+_FORMS = ("fp16", "bf16-cpu", "int8-cpu", "int8-cuda")
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Precisions:
         draft, exact = self.draft, self.draft.manifest.variants[0]
         outcome = Outcome()
         judge = Judge(draft, self.held or self.calibration[0])
-        forms = [p for p in ("fp16", "int8-cpu", "int8-cuda") if p.partition("-")[0] in wanted]
+        forms = [p for p in _FORMS if p.partition("-")[0] in wanted]
         for form in (each for each in forms if each != exact.form):
             before = draft.manifest.variants
             try:
@@ -72,7 +73,8 @@ class Precisions:
 
     def _settle(self, exact: Variant, wanted: Sequence[str]) -> None:
         others = self.draft.manifest.variants[1:]
-        on = ({each.device for each in others if each.auto} & {"any", d} for d in ("cpu", "cuda"))
+        usual = [each for each in others if each.auto and each.precision != "bf16"]
+        on = ({each.device for each in usual} & {"any", d} for d in ("cpu", "cuda"))
         if exact.precision not in wanted and all(on):
             self.draft.keep(others)
         elif exact.precision not in wanted:
@@ -80,6 +82,12 @@ class Precisions:
 
     def _written(self, exact: Variant, form: str) -> Variant:
         bundle = Bundle(self.draft.folder)
+        if form == "bf16-cpu":
+            # The processor rounds as it computes, so this needs no files of its own.
+            sound = [e for e in bundle.manifest.variants if e.auto and e.device == "any"]
+            return structs.replace(
+                sound[-1], precision="bf16", device="cpu", scores=None, auto=False
+            )
         heads = [weights_of(onnx.load(bundle.file(name))) for name in exact.heads]
         about = bundle.manifest.method, bundle.manifest.preprocessing.size, form
         arrays = bundle.arrays(exact)

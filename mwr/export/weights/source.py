@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -9,14 +10,17 @@ from typing import Any
 
 from msgspec import structs
 
+from mwr.bundle.installed import locate
+from mwr.bundle.manifest import is_bundle
+from mwr.bundle.reader import Bundle
 from mwr.bundle.subject import FACES, PICTURES, Subject
 from mwr.data.lists.outliers import check_strays
 from mwr.data.lists.samples import ListOptions, Sample, label_name, on_grid, read_list, read_written
 from mwr.data.lists.subsets import stratified_sample
-from mwr.errors import CheckpointError, InputError
+from mwr.errors import CheckpointError, InputError, MWRError
 from mwr.export.aligned_lists import Aligner
 from mwr.export.options import ExportOptions
-from mwr.files import checksum, digest
+from mwr.files import PathLike, checksum, digest
 from mwr.method.task import Task
 from mwr.method.windows import Span
 from mwr.networks.authors import authors_task, read_checkpoints
@@ -55,6 +59,7 @@ class Source:
     """Whether the validation images come from the references' own list."""
     stored: Path | None
     """The folder of a frozen run's features."""
+    terms: str | None
 
     def global_only(self) -> "Source":
         model = Regressors(self.model.encoders[:1], self.model.heads[:1]).eval()
@@ -70,7 +75,7 @@ def read_source(
     local, groups, references = asked.local, asked.groups, asked.references
     validation: list[Sample] = []
     own: Prepare | None = None
-    stored = None
+    stored, terms = None, asked.terms
     provenance: dict[str, Any] = {}
     if path.is_dir():
         if local or groups:
@@ -88,7 +93,7 @@ def read_source(
         about = asked.over(
             _subject_of(run, samples, aligner), run.settings.label, run.settings.unit
         )
-        settings = asdict(run.settings)
+        settings, terms = asdict(run.settings), terms or _terms_of(run.settings.init)
         names = {key: settings[key] and Path(settings[key]).name for key in ("init", "weights")}
         provenance = {"settings": settings | names, "data": run.data}
         files = [path / WEIGHTS]
@@ -150,7 +155,18 @@ def read_source(
         about,
         not references,
         stored,
+        terms,
     )
+
+
+def _terms_of(init: PathLike | None) -> str | None:
+    """A model that began as another is bound by that one's terms."""
+    with suppress(MWRError):
+        if init and is_bundle(path := locate(init)):
+            return Bundle(path).manifest.terms
+        if init:
+            return _terms_of(read_run(path).settings.init)
+    return None
 
 
 def _subject_of(run: Run, samples: list[Sample], aligner: Aligner) -> str:

@@ -55,7 +55,7 @@ def from_weights(
     except BundleError as error:
         raise BundleError(f"no bundle was written, since {error}") from error
     if len(held) >= least:
-        _add_distribution(draft, writer, options.coverage)
+        _add_distribution(draft, writer, options.coverage, options.balance)
     else:
         log.warning(
             "The bundle has no probabilities and no intervals, which take %d images that the model "
@@ -69,7 +69,7 @@ def from_weights(
     return outcome
 
 
-def _add_distribution(draft: Draft, writer: Writer, coverage: float) -> None:
+def _add_distribution(draft: Draft, writer: Writer, coverage: float, balance: float) -> None:
     held, method = writer.held, draft.manifest.method
     with Predictor(draft.folder, "cpu") as model:
         found, arrays = results_of(model, np.hstack(writer.features.held)), model.backend.arrays
@@ -79,7 +79,7 @@ def _add_distribution(draft: Draft, writer: Writer, coverage: float) -> None:
         draft.manifest.units.place(np.array([sample.label for sample in held])),
         np.array(with_poor_copies(held), int),
     )
-    fitted = calibrate(method, arrays, seen, coverage)
+    fitted = calibrate(method, arrays, seen, coverage, balance=balance)
     draft.put_distribution(fitted.weights, fitted.calibration)
     log.info(
         "Calibrated the probabilities and %.0f%% intervals on %d images, from the %s",

@@ -122,6 +122,7 @@ class Writer:
             {name: checksum(self.folder / name) for name in sorted(variant.files)},
             source.task.units,
             **asdict(source.about),
+            terms=source.terms,
         )
         write_manifest(self.folder, manifest)
         return Draft(self.folder, manifest)

@@ -4,7 +4,7 @@ import logging
 
 from mwr.bundle.reader import Bundle
 from mwr.errors import BackendError, MissingExtraError
-from mwr.runtime.backends.interface import Backend, NoGpuError
+from mwr.runtime.backends.interface import Backend, NoGainError, NoGpuError
 from mwr.runtime.backends.options import RuntimeOptions
 
 log = logging.getLogger(__name__)
@@ -17,12 +17,13 @@ def choose_backend(bundle: Bundle, options: RuntimeOptions) -> Backend:
         try:
             backend: Backend = entry.load().open_backend(entry.name, bundle, options)
         except (BackendError, MissingExtraError) as error:
-            reasons.append(f"{entry}: {error}")
+            reason = f"{entry}: {error}"
+            reasons += [reason] * (not isinstance(error, NoGainError))
             # A missing package or GPU is ordinary. A backend that is there and fails is news.
-            absent = isinstance(error, MissingExtraError | NoGpuError)
+            absent = isinstance(error, MissingExtraError | NoGpuError | NoGainError)
             if entry != candidates[-1]:
                 level = logging.DEBUG if absent else logging.WARNING
-                log.log(level, "Passing over %s", reasons[-1])
+                log.log(level, "Passing over %s", reason)
         else:
             log.info("Running %s", backend.setup)
             return backend

@@ -23,6 +23,10 @@ class NoGpuError(BackendError):
         super().__init__(f"no usable GPU ({cause}): check nvidia-smi, or use --device cpu")
 
 
+class NoGainError(BackendError):
+    """A backend that `auto` passes over, since the next is as fast here."""
+
+
 def not_finite() -> BackendError:
     return BackendError("the model gave a value that is not finite: use --precision fp32")
 

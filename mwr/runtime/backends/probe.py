@@ -22,7 +22,7 @@ Outputs = dict[int, Array]
 
 # The features' relative error, and the mean error of rho. They catch a wrong kernel, and
 # leave room for another order of rounding.
-_TOLERANCES = {"fp32": (0.01, 0.02), "fp16": (0.05, 0.1), "int8": (0.25, 0.3)}
+_TOLERANCES = {"fp32": (0.01, 0.02), "fp16": (0.05, 0.1), "bf16": (0.1, 0.15), "int8": (0.25, 0.3)}
 
 
 class ProbeError(BackendError):

@@ -34,6 +34,7 @@ BACKENDS = [
     Entry("tensorrt", "cuda", "mwr.runtime.backends.tensorrt.backend", CUDA_LAYERS),
     Entry("tensorrt-rtx", "cuda", "mwr.runtime.backends.tensorrt.backend", CUDA_LAYERS),
     Entry("onnxruntime", "cuda", "mwr.runtime.backends.onnxruntime.gpu", ("cuda-bindings",)),
+    Entry("openvino", "cpu", "mwr.runtime.backends.openvino"),
     Entry("onnxruntime", "cpu", "mwr.runtime.backends.onnxruntime.cpu"),
 ]
 """The fastest first."""

@@ -1,14 +1,20 @@
 """Which images an epoch shows, and in which order."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mwr.data.lists.samples import Sample
+from mwr.method.task import Task
+
+log = logging.getLogger(__name__)
 
 # Balancing counts no rank as rarer than the average one by more than this factor.
 _RAREST = 3
+# A rank is rare with no more images than a handful, within one part in so many of the scale.
+_HANDFUL, _NEAR, _MOST_NAMED = 9, 20, 10
 
 
 def epoch_order(
@@ -36,3 +42,21 @@ def epoch_order(
     # Evenly spaced draws repeat no image more often than its weight asks.
     draws = (np.arange(len(order)) + rng.random()) / len(order)
     return rng.permutation(order[np.searchsorted(weights.cumsum() / weights.sum(), draws)])
+
+
+def warn_of_rare_ranks(samples: Sequence[Sample], task: Task) -> None:
+    """On a long scale a rank is learnt from those around it too, so they count with it."""
+    ranks = np.sort([each.rank for each in samples])
+    present = np.unique(ranks)
+    reach = np.ptp(present) // _NEAR
+    counts = ranks.searchsorted(present + reach, "right") - ranks.searchsorted(present - reach)
+    rare = present[counts <= _HANDFUL].tolist()
+    named = [task.classes[each] if task.classes else task.units.rank(each) for each in rare]
+    if rare:
+        log.warning(
+            "There are at most %d training images at or near %s. The model will seldom give "
+            "%s, and its scores there say little: add images, or merge ranks",
+            counts[counts <= _HANDFUL].max(),
+            ", ".join(map(str, named[:_MOST_NAMED])) + " and more" * (len(rare) > _MOST_NAMED),
+            "those ranks" if len(rare) > 1 else "that rank",
+        )

@@ -100,3 +100,23 @@ def test_a_damaged_distribution_is_refused(copy):
     (copy / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(BundleError, match="lacks its file"):
         Predictor(copy)
+
+
+def test_with_balance_a_rare_end_of_the_scale_is_served_as_well_as_the_rest():
+    """One in ten is young. Each result is off by about five."""
+    method, rng = method_of(make_task(range(60), "arithmetic"), range(60)), np.random.default_rng(0)
+    truth = np.where(rng.random(2000) < 0.1, rng.integers(0, 20, 2000), rng.integers(20, 60, 2000))
+    values, features = (truth + rng.normal(0, 5, 2000)).clip(0, 59), rng.normal(size=(2000, 4))
+    table = method.estimate(0, np.tanh((values[:, None] - method.shapes[0][0]) / 5))
+    arrays = {"references": features[:500], "ranks": truth[:500]}
+    arrays |= familiarity_arrays(features[:500], 5)
+    rows = evidence(method, table, features, values)
+    seen, young, passing = Observed(rows, method.round(values), truth, NO_COPIES), truth < 20, []
+    for balance in (0, 1):
+        found = calibrate(method, arrays, seen, 0.9, balance=balance)
+        chances = Distribution(method, found.weights, 0).probabilities(table, features, values)
+        passing.append((chances[young, 20:].sum(1) > 0.5).mean())
+    low, high = found.unseen_intervals[young].T
+    # With no lean to either side, such errors carry a tenth of twenty ranks over their end.
+    assert passing[0] > 0.15 and passing[1] == pytest.approx(0.1, abs=0.02)
+    assert ((low <= truth[young]) & (truth[young] <= high)).mean() > 0.85

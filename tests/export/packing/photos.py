@@ -10,6 +10,11 @@ def faces_file(made):
     return made("ages-faces.onnx", lambda out: mwr("pack", AGES, "--faces", "--out", out))
 
 
+def fixed_file(made):
+    options = ("--faces", "--frame", "640x480")
+    return made("ages-fixed.onnx", lambda out: mwr("pack", AGES, *options, "--out", out))
+
+
 def three_faces():
     """The largest is neither the first from the left nor the surest."""
     placed = (

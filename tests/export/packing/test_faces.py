@@ -11,7 +11,7 @@ from mwr.bundle.familiarity import is_unfamiliar
 from mwr.bundle.reader import Bundle
 from mwr.data.images.pictures import Photo
 from mwr.export.packing.alignment import face_pixels
-from mwr.export.packing.detection import _distinct
+from mwr.export.packing.detection import unbeaten
 from mwr.export.packing.results import _least_familiarity
 from mwr.faces.alignment import align
 from mwr.faces.looks import Detection, distinct
@@ -32,7 +32,7 @@ def session(made):
 
 @pytest.fixture(scope="module")
 def ages():
-    with Predictor(AGES, "cpu") as model:
+    with Predictor(AGES, "cpu", backend="onnxruntime") as model:
         yield model
 
 
@@ -104,7 +104,7 @@ def test_a_face_that_was_left_out_hides_no_other():
     """Each box lies mostly in the next."""
     rows = np.array([[4 * n, 0, 4 * n + 10, 10, *[0] * 10, 1 - n / 10] for n in range(4)], "f")
     expected = distinct(Detection(row[:14].astype(float).view(complex), row[14], 0) for row in rows)
-    assert through(_distinct, rows)[:, 14].tolist() == [each.score for each in expected]
+    assert rows[through(unbeaten, rows)][:, 14].tolist() == [each.score for each in expected]
     assert len(expected) == 2
 
 

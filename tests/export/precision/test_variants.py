@@ -122,3 +122,15 @@ def test_the_layer_that_meets_an_outlier_stays_in_floating_point(kind):
         for each in (model, to_int8(model, layers, "cpu", images))
     )
     assert 0 < np.abs(narrow - exact).mean() < 0.1 * exact.std()
+
+
+def test_a_bundle_keeps_its_terms_and_hands_them_on(bundle, glasses, tmp_path):
+    assert "terms: its maker states none" in mwr("info", bundle).stdout
+    terms, (first, second, third) = "Für Forschung, <b>only</b>", (tmp_path / e for e in "abc")
+    mwr("export", bundle, "--terms", terms, "--out", first)
+    mwr("export", first, "--label", "fill", "--out", second)
+    assert json.loads(mwr("info", second, "--format", "json").stdout)["bundle"]["terms"] == terms
+    options = ("--init", second, "--frozen", "--epochs", 1, "--copies", 0, "--device", "cpu")
+    mwr("train", glasses / "train", *options, "--out", tmp_path / "run")
+    mwr("export", tmp_path / "run", "--precision", "fp32", "--out", third)
+    assert Bundle(third).manifest.terms == terms

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mwr.data.lists.samples import Sample
-from mwr.train.inputs.sampling import epoch_order
+from mwr.method.task import make_task
+from mwr.train.inputs.sampling import epoch_order, warn_of_rare_ranks
 
 RANKS = np.repeat([20, 30, 40], [900, 400, 400])
 
@@ -36,3 +37,17 @@ def test_weights_set_each_lists_share_of_an_epoch(balance, weights, share):
     both = samples(RANKS) + samples([20] * 100, source=1)
     order = epoch_order(both, balance, weights, np.random.default_rng(0))
     assert np.mean(order >= len(RANKS)) == pytest.approx(share, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "said"),
+    [
+        (np.repeat(range(4), [90, 4, 90, 90]), "at most 4 training images at or near 1."),
+        (np.repeat(range(4), 30), None),
+        (np.repeat(range(80), 3), None),
+        (np.r_[np.repeat(range(80), 5), 100, 100], "at most 2 training images at or near 100."),
+    ],
+)
+def test_a_rank_with_a_handful_of_images_is_named(ranks, said, caplog):
+    warn_of_rare_ranks(samples(ranks), make_task(ranks.tolist()))
+    assert said in caplog.text if said else not caplog.text

@@ -53,6 +53,8 @@ def _in_steps(session: Any, name: str, rows: Images, step: int, constants: Array
 class CpuBackend(HostBackend):
     """With `whole_batches`, each batch goes through each graph whole, to check the graphs."""
 
+    name = "onnxruntime"
+
     def __init__(
         self,
         bundle: Bundle,
@@ -63,9 +65,9 @@ class CpuBackend(HostBackend):
         versions = {"onnxruntime": import_onnxruntime().__version__}
         # ONNX Runtime loads an encoder on one core, so the rest is loaded beside it.
         with ThreadPoolExecutor(1) as pool:
-            files = map(bundle.file, variant.encoders)
-            encoders = pool.submit(lambda: [cpu_session(each, options.threads) for each in files])
-            super().__init__("onnxruntime", versions, bundle, variant, options)
+            each = (self.load_encoder(bundle, name, variant, options) for name in variant.encoders)
+            encoders = pool.submit(lambda: list(each))
+            super().__init__(self.name, versions, bundle, variant, options)
             # A head is too little work to be worth waking a second thread for.
             self._heads = [cpu_session(bundle.file(name), 1) for name in variant.heads]
         self.encoders, self.whole_batches = encoders.result(), whole_batches
@@ -73,6 +75,10 @@ class CpuBackend(HostBackend):
         self.probe_rows = min(self.probe_rows, _images_at_once(self.manifest.preprocessing.size))
         # Optimising a graph leaves behind more memory than its weights take.
         release_freed_memory()
+
+    @staticmethod
+    def load_encoder(bundle: Bundle, name: str, variant: Variant, options: RuntimeOptions) -> Any:
+        return cpu_session(bundle.file(name), options.threads)
 
     def encode(self, encoder: int, images: Images) -> Array:
         # A transformer's INT8 takes its ranges from the batch, so its images must go one by one.

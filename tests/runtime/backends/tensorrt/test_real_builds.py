@@ -9,7 +9,7 @@ from mwr.runtime.backends.cuda.plan import GATHER, Graph
 from mwr.runtime.backends.tensorrt.builder import build_engine, build_settings
 from mwr.runtime.backends.tensorrt.library import Library
 from mwr.runtime.building import build
-from tests.support import mwr, refusal
+from tests.support import AGES, mwr, refusal
 
 trt = pytest.importorskip("tensorrt_rtx")
 
@@ -60,3 +60,11 @@ def test_the_library_has_the_calls_that_only_a_gpu_can_make():
         trt.ComputeCapability: "SM75",
     }.items():
         assert set(names.split()) <= set(dir(owner))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_fixed_file_builds_whole(tmp_path, device):
+    out, options = tmp_path / "fixed.onnx", ("--faces", "--frame", "640x480", "--device", device)
+    mwr("pack", AGES, *options, "--out", out)
+    library, graph = Library("tensorrt-rtx"), Graph("", out, "", (("photo", (480, 640, 3)),))
+    assert len(build_engine(library, build_settings(library, None), graph, bytearray())) > 5e6
