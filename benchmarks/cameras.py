@@ -57,7 +57,7 @@ class Mediamtx:
         self._process = None
 
 
-def publish(clip: Path, address: str, fps: int, stop: threading.Event, began: float) -> None:
+def _publish(clip: Path, address: str, fps: int, stop: threading.Event, began: float) -> None:
     """Send the clip round and round without encoding it again, and connect anew after a failure.
 
     Frame N is due N / fps seconds after `began`, on the monotonic clock.
@@ -81,15 +81,11 @@ def publish(clip: Path, address: str, fps: int, stop: threading.Event, began: fl
 
 
 @contextmanager
-def publishing(clips: dict[str, Path], fps: int) -> Iterator[float]:
-    """Each clip to its address. It gives the time at which they began."""
-    stop, began = threading.Event(), time.monotonic()
-    for address, clip in clips.items():
-        threading.Thread(
-            target=publish, args=(clip, address, fps, stop, began), daemon=True
-        ).start()
+def publishing(clip: Path, address: str, fps: int, began: float) -> Iterator[None]:
+    stop = threading.Event()
+    threading.Thread(target=_publish, args=(clip, address, fps, stop, began), daemon=True).start()
     try:
-        yield began
+        yield
     finally:
         stop.set()
 

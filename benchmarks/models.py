@@ -1,21 +1,22 @@
-"""The figures of the models' card: errors by age, decisions, poor pictures and animals.
+"""The figures of the models' card: errors, decisions, mishaps and animals.
 
 python -m benchmarks.models DATA [MODEL...]
 
-DATA holds appa-real/, utkface/, fgnet/ and animals/. It rewrites those models' part of models.json.
+DATA holds appa-real/, aaf/, utkface/, fgnet/, animals/ and everyday/. It rewrites those models'
+part of models.json.
 """
 
+import runpy
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from PIL import ImageOps
 
 import mwr
-from benchmarks.calibration import chances_and_poor_pictures
+from benchmarks import scenes
 from benchmarks.tables import FOLDER, result_of
-from mwr.bench.accuracy.decisions import Decision
 from mwr.data.images.folders import images_under
 from mwr.data.lists.samples import Sample, read_list
 from mwr.files import write_json
@@ -23,86 +24,103 @@ from mwr.method.arrays import Array
 
 LISTS = {
     "appa-real": "appa-real/valid.csv",
-    "utkface": "utkface/all-ages-test.csv",
+    "aaf": "aaf/valid.csv",
     "fgnet": "fgnet/labels.csv",
+    "utkface": "utkface/all-ages-test.csv",
+    "paper": "utkface/UTK_test_coral.csv",
 }
 BANDS = ((0, 12), (13, 17), (18, 29), (30, 44), (45, 59), (60, 116))
-THRESHOLDS, MIRRORED = ("18", "25"), 200
-SAMPLING = {"ages": (1, 1), "ages-large": (2, 5)}
-"""Each model takes one in so many of UTKFace's test list, and of the poor pictures."""
+SAMPLING = {"ages": (1, 1), "ages-large": (1, 3), "ages-xl": (4, 8)}
+"""Each model takes one in so many of UTKFace's test images, and of the children for mishaps."""
+
+Ranked = list[tuple[Sample, mwr.Prediction]]
 
 
-def _parts(samples: list[Sample], truth: Array) -> dict[str, Array]:
-    parts = {"all": np.full(len(truth), True)}
-    parts |= {f"{a} to {b}": (a <= truth) & (truth <= b) for a, b in BANDS}
-    for column in sorted(samples[0].fields.keys() & {"sex", "ethnicity"}, reverse=True):
-        values = np.array([s.column(column) for s in samples])
-        parts |= {str(value): values == value for value in np.unique(values)}
-    return {name: own for name, own in parts.items() if own.any()}
+def _share(marks: Array) -> float | None:
+    return 100 * float(marks.mean()) if len(marks) else None
 
 
-def scores(samples: list[Sample], found: list[mwr.Prediction]) -> dict[str, Any]:
-    truth, ranks = np.array([s.label for s in samples]), np.array([p.rank for p in found])
-    low, high = np.array([p.interval for p in found]).T
-    guesses = {"model": ranks}
-    if "apparent" in samples[0].fields:
-        guesses["crowd"] = np.array([float(s.column("apparent")) for s in samples])
-
-    def rates(threshold: str, own: Array) -> list[float | None]:
-        chances = np.array([(p.at_least or {})[threshold] for p in found])
-        at = Decision(*(each[own] for each in (chances, truth >= int(threshold), ranks))).at(0.5)
-        return [at["false_accept"], at["false_reject"]]
-
-    rows = {
-        name: {
-            "count": int(own.sum()),
-            "covered": 100 * ((low <= truth) & (truth <= high))[own].mean(),
-            **{f"{k}_mae": np.abs(each - truth)[own].mean() for k, each in guesses.items()},
-            **{f"{k}_bias": (each - truth)[own].mean() for k, each in guesses.items()},
-            **{threshold: rates(threshold, own) for threshold in THRESHOLDS},
-        }
-        for name, own in _parts(samples, truth).items()
-    }
+def scores(ranked: Ranked) -> dict[str, Any]:
+    """A person passes with a chance above 0.5. Those with no chance are in no decision."""
+    truth, ranks = np.array([(sample.label, found.rank) for sample, found in ranked]).T
+    low, high = np.array([found.interval for _, found in ranked]).T
+    adult, older = np.array([list((found.at_least or {}).values()) for _, found in ranked]).T
+    known = ~np.isnan(adult)
+    teenagers = known & (truth >= 13) & (truth < 18)
     return {
-        "parts": rows,
-        "interval_width": (high - low).mean(),
-        "unsettled": 100 * np.mean([not p.converged for p in found]),
-        "unfamiliar": 100 * np.mean([p.unfamiliar for p in found]),
+        "count": len(ranked),
+        "mae": np.abs(ranks - truth).mean(),
+        "bias": (ranks - truth).mean(),
+        "covered": _share((low <= truth) & (truth <= high)),
+        "width": (high - low).mean(),
+        "no_chance": _share(~known),
+        "children_pass": _share(adult[known & (truth < 13)] > 0.5),
+        "teenagers": int(teenagers.sum()),
+        "teenagers_pass": _share(adult[teenagers] > 0.5),
+        "teenagers_pass_25": _share(older[teenagers] > 0.5),
+        "adults_fail": _share(adult[known & (truth >= 21)] <= 0.5),
     }
 
 
-def card(model: mwr.Predictor, samples: list[Sample], features: Array | None) -> dict[str, Any]:
-    """`features` are those of aligned crops. Without them the images are photos."""
-    if features is None:
-        found = model.predict_batch([each.path for each in samples], at_least=THRESHOLDS)
-    else:
-        found = model.predict_features(features, at_least=THRESHOLDS)
-    step = max(1, len(samples) // MIRRORED)
-    images = (ImageOps.mirror(mwr.load_image(each.path)) for each in samples[::step])
-    mirrored = model.predict_batch(images, aligned=features is not None)
-    moves = np.abs([a.rank - b.rank for a, b in zip(found[::step], mirrored, strict=True)])
-    return scores(samples, found) | {"mirror_five": 100 * np.mean(moves >= 5)}
+def mishaps(model: mwr.Predictor, data: Path, children: list[Path]) -> dict[str, Any]:
+    """Each photo as it is, and with the fifteen mishaps of the data's own `scenes.py`."""
+    head, chances = runpy.run_path(str(data / "everyday" / "scenes.py"))["Head"], []
+    for path in children:
+        try:
+            pictures = head(path).changed().values()
+        except ValueError:
+            continue
+        found = (model.predict_faces(each, at_least=18) for each in pictures)
+        chances.append([(own[0].at_least or {})["18"] if own else np.nan for own in found])
+    plain, changed = np.array(chances)[:, 0], np.array(chances)[:, 1:].ravel()
+    return {
+        "children": len(plain),
+        "plain_no_chance": _share(np.isnan(plain)),
+        "plain_likely": _share(plain > 0.5),
+        "no_chance": _share(np.isnan(changed)),
+        "likely": _share(changed > 0.5),
+        "sure": _share(changed > 0.9),
+    }
 
 
-def measure(data: Path, name: str) -> dict[str, Any]:
+def measure(data: Path, name: str, folder: Path) -> dict[str, Any]:
+    every_test, every_child = SAMPLING[name]
     lists = {key: read_list(data / path) for key, path in LISTS.items()}
-    every_test, every_poor = SAMPLING[name]
-    lists["utkface"] = lists["utkface"][::every_test]
-    with mwr.Predictor(name, "cpu") as model:
-        features = {
-            key: model.embed([each.path for each in lists[key]], aligned=True)
-            for key in ("appa-real", "utkface")
-        }
-        result = {key: card(model, own, features.get(key)) for key, own in lists.items()}
+    lists |= {key: lists[key][::every_test] for key in ("utkface", "paper")}
+    children = [each for each in scenes.validation(data) if each.label <= 12][::every_child]
+    for number, child in enumerate(children):
+        scenes.as_photo(child).save(folder / f"{number}.jpg", quality=95)
+    with mwr.Predictor(name, "cpu", backend="onnxruntime") as model:
+        found: dict[Path, mwr.Prediction] = {}
+        for key, samples in lists.items():
+            new = [each.path for each in samples if each.path not in found]
+            ranked = model.predict_batch(new, aligned=key != "fgnet", at_least=(18, 25))
+            found |= zip(new, ranked, strict=True)
         animals = [model.predict_faces(path) for path in images_under(data / "animals")]
         passed = sum(any(not face.unfamiliar for face in each) for each in animals)
-        result["animals"] = {"photos": len(animals), "passed": passed}
-        known = lists["appa-real"], features["appa-real"]
-        result["halves"] = chances_and_poor_pictures(model, *known, every_poor)
-    return result | {"setup": str(model.setup)}
+        result = {
+            "setup": str(model.setup),
+            "animals": {"photos": len(animals), "passed": passed},
+            "mishaps": mishaps(model, data, sorted(folder.iterdir())),
+        }
+
+    def scored(samples: list[Sample]) -> dict[str, Any]:
+        return scores([(each, found[each.path]) for each in samples])
+
+    valid, tested = lists["appa-real"] + lists["aaf"], lists["utkface"]
+    return result | {
+        "lists": {key: scored(samples) for key, samples in lists.items()},
+        "ages": {f"{a} to {b}": scored([e for e in valid if a <= e.label <= b]) for a, b in BANDS},
+        "people": {
+            value: scored([each for each in tested if each.column(column) == value])
+            for column in ("sex", "ethnicity")
+            for value in sorted({each.column(column) for each in tested})
+        },
+    }
 
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or SAMPLING:
-        found = measure(Path(sys.argv[1]), name)
-        write_json(FOLDER / "models.json", result_of("models") | {name: found})
+        with TemporaryDirectory() as scratch:
+            own = measure(Path(sys.argv[1]), name, Path(scratch))
+        write_json(FOLDER / "models.json", result_of("models") | {name: own})

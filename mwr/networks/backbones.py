@@ -20,9 +20,14 @@ MODULE, ONNX = "module", "onnx"
 _MINI_BLOCKS = ((16,), (32,), (48, 48), (64, 64))
 
 CLIP = "vit_base_patch16_clip_quickgelu_224.openai"
-SHORT_NAMES = {"clip": CLIP, "dinov2": "vit_small_patch14_dinov2.lvd142m"}
-# timm's default for it is a pickle, which not every mirror of the hub serves.
-_HUB_FILES = {CLIP: "open_clip_model.safetensors"}
+SHORT_NAMES = {
+    "clip": CLIP,
+    "clip-large": "vit_large_patch14_clip_quickgelu_224.openai",
+    "dinov2": "vit_small_patch14_dinov2.lvd142m",
+    "dinov2-base": "vit_base_patch14_dinov2.lvd142m",
+}
+# timm's default for these is a pickle, which not every mirror of the hub serves.
+_HUB_FILES = dict.fromkeys((CLIP, SHORT_NAMES["clip-large"]), "open_clip_model.safetensors")
 _LARGEST_FOR_PATCHES = 224
 
 

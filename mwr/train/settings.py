@@ -45,7 +45,9 @@ def _numbers(help: str, metavar: str, **about: Any) -> Any:
 class Settings(Subject, BitsOption):
     """What a run stores, and is resumed with. None leaves a value to be chosen from the data."""
 
-    backbone: str = option("resnet18.a1_in1k", "A timm model, clip, dinov2 or mini.")
+    backbone: str = option(
+        "resnet18.a1_in1k", "A timm model, clip, clip-large, dinov2, dinov2-base or mini."
+    )
     frozen: bool = option(
         False, "Encode each image once, and fit the heads. With it, the default backbone is clip."
     )

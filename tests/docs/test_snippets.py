@@ -57,7 +57,7 @@ def test_only_hardware_excuses_a_block():
     excuses = [code for page in PAGES for _, code in set(blocks(page)) - set(runnable(page))]
     assert excuses
     for code in excuses:
-        assert re.search("GPU|Jetson|Triton|idle machine", code.splitlines()[0]), code
+        assert re.search("GPU|Jetson|Triton|cameras|idle machine", code.splitlines()[0]), code
 
 
 @pytest.fixture(scope="module")

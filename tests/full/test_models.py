@@ -2,13 +2,13 @@
 
 import pytest
 
-from benchmarks.calibration import HARMS, chances_and_poor_pictures
 from mwr import Predictor
 from mwr.bundle.reader import Bundle
 from mwr.data.lists.samples import read_list, write_list
 from mwr.runtime import build
 from mwr.runtime.backends.cuda.faces.plan import FacePlan
 from tests.export.packing.test_command import ranks_of_both
+from tests.full.halves import HARMS, chances_and_poor_pictures
 from tests.support import AGES, DATA, DETECTOR, ROOT, UTK, evaluation, mwr, needs_data
 
 pytestmark = [pytest.mark.slow, needs_data]
@@ -43,7 +43,7 @@ def test_ages_large_is_small_here_and_whole_when_exported(completed_once, tmp_pa
 
 def test_tensorrt_builds_ages_large(completed_once):
     pytest.importorskip("tensorrt_rtx")
-    assert build("ages-large", precision="fp16", max_batch=1).new == 2 + len(FacePlan(160).graphs)
+    assert build("ages-large", precision="fp16", max_batch=1).new == 2 + len(FacePlan(224).graphs)
 
 
 def test_faces_are_found_in_unaligned_photos():

@@ -35,7 +35,7 @@ def test_a_camera_that_starts_late_stops_or_stalls_comes_back_and_spares_the_oth
             stack.callback(server.stop)
         if kind == "rtsp":
             clip = write_clip(tmp_path / "a.mp4", [ADULT] * 5, encoding={"bf": "0"})
-            stack.enter_context(publishing({shaky.address("b"): clip}, 10))
+            stack.enter_context(publishing(clip, shaky.address("b"), 10, time.monotonic()))
         watcher, heard = stack.enter_context(watching(at_least=18))
         steady.start()
         watcher.add(steady.address("a"), "a"), watcher.add(shaky.address("b"), "b")
