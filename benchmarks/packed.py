@@ -25,6 +25,7 @@ from benchmarks.web_page import browsing, installed
 from mwr.data.images.loading import Pixels
 from mwr.data.lists.samples import Sample, read_list
 from mwr.export.packing.checking import same_face
+from mwr.export.packing.running import PackedFile
 from mwr.machine import processor_name, usable_cores
 from mwr.method.arrays import Arrays
 from mwr.onnx_runtime import import_onnxruntime
@@ -34,6 +35,8 @@ Photos = Iterable[tuple[Pixels, float]]
 """Each with its true age."""
 Run = Callable[[Pixels], Arrays]
 
+_BEFORE = "ffcbf6b"
+"""Release 0.3.0, whose page is the baseline."""
 # VmHWM is this program's own peak, where getrusage would give its parent's too.
 _PEAK = """
 import sys, numpy, onnxruntime
@@ -42,15 +45,6 @@ for _ in range(3):
     session.run(None, {"photo": photo})
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
-
-
-def _bare(file: Path) -> Run:
-    ort = import_onnxruntime()
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = ort.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-    names = [each.name for each in session.get_outputs()]
-    return lambda photo: dict(zip(names, session.run(names, {"photo": photo}), strict=True))
 
 
 def _framed(samples: list[Sample], width: int, height: int) -> Iterator[tuple[Pixels, float]]:
@@ -110,19 +104,30 @@ def peak_mb(file: Path, photo: Pixels) -> float:
 
 
 def in_browser(file: Path, photo: Pixels) -> dict[str, Any]:
-    """What the page says after ten seconds of a camera, once a first photo has warmed it."""
-    with browsing(installed("web", file.parent), Image.fromarray(photo)) as (page, address):
-        page.goto(address)
-        for seconds in (4, 10):
-            page.get_by_role("button").last.click()
-            page.wait_for_timeout(1000 * seconds)
-        said = re.fullmatch(r"Faces: 1\. (\S+) frames.*", page.get_by_role("status").inner_text())
-        assert said and page.context.browser
-        return {"chromium": page.context.browser.version, "frames_a_second": float(said[1])}
+    """What each page says after six seconds of a camera, on average. They take turns."""
+    site, rates = installed("web", file.parent), dict[str, list[float]](index=[], before=[])
+    before = subprocess.check_output(["git", "show", f"{_BEFORE}:examples/web/index.html"])
+    (site / "before.html").write_bytes(before)
+    with browsing(site, Image.fromarray(photo)) as (page, address):
+        for name in [*rates] * 3:
+            page.goto(f"{address}{name}.html")
+            page.get_by_label("Photo").set_input_files(site / "camera.mjpeg")
+            page.get_by_role("listitem").wait_for()
+            page.get_by_role("button", name="Use the camera").click()
+            page.wait_for_timeout(6000)
+            said = re.fullmatch(
+                r"Faces: 1\. (\S+) frames.*", page.get_by_role("status").inner_text()
+            )
+            assert said
+            rates[name].append(float(said[1]))
+        found = {"frames_a_second": fmean(rates["index"]), "before": fmean(rates["before"])}
+        assert page.context.browser
+        return {"chromium": page.context.browser.version, **found}
 
 
 def measure(data: Path, bundle: Path | str, file: Path) -> dict[str, Any]:
-    packed, run = mwr.export.pack(bundle, file, faces=True), _bare(file)
+    packed, run = mwr.export.pack(bundle, file, faces=True), PackedFile(file, threads=1)
+    mwr.export.pack(bundle, fixed := file.with_name("fixed.onnx"), faces=True, frame="640x480")
     crops, album = (read_list(data / n) for n in ("appa-real/valid.csv", "fgnet/labels.csv"))
     fgnet = [(np.asarray(mwr.load_image(each.path)), each.rank) for each in album]
     sets: dict[str, Photos] = {
@@ -133,6 +138,8 @@ def measure(data: Path, bundle: Path | str, file: Path) -> dict[str, Any]:
     }
     with mwr.Predictor(bundle, "cpu", precision=packed.precision, threads=1) as model:
         rows = {name: compared(model, run, photos) for name, photos in sets.items()}
+        photos, own = _framed(crops[:300], 640, 480), PackedFile(fixed, threads=1)
+        rows["APPA-REAL in 640x480, with the fixed file"] = compared(model, own, photos)
     return {
         "hardware": f"{processor_name()}, {usable_cores()} cores",
         "onnxruntime": import_onnxruntime().__version__,

@@ -3,7 +3,7 @@
 # NAME is the machine's. The run replaces the rows of that name, and leaves the others.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-machine=${1:?give a name for this machine, such as zen3}
+machine=${1:?give a name for this machine, such as zen5}
 data=${DATA:-../shared/data}
 work=build/benchmarks
 faces=$data/utkface/utk
@@ -26,5 +26,6 @@ fi
 
 measure six "$work/six.mwr" --batch 1 --seconds 16 --no-start-up
 measure ages ages --batch 1,8 --seconds 10
+measure xl ages-xl --batch 1 --seconds 10 --no-start-up --no-compile
 measure large ages-large --batch 1 --seconds 10 --no-start-up --no-compile
 python -m benchmarks.table

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-from benchmarks.tables import FOLDER, accuracy, packed, speed
+from benchmarks.tables import FOLDER, accuracy, models, packed, speed, video
 
 TABLES: tuple[tuple[str, Callable[[], str]], ...] = (
     ("README.md", speed.rates_table),
@@ -21,11 +20,19 @@ TABLES: tuple[tuple[str, Callable[[], str]], ...] = (
     ("docs/deployment.md", packed.costs_table),
     ("docs/adapting.md", accuracy.adapting_table),
     ("docs/predicting.md", accuracy.familiarity_table),
-    ("models/README.md", accuracy.models_table),
-    *(("models/README.md", partial(accuracy.ages_table, each)) for each in accuracy.MODELS),
-    ("models/README.md", accuracy.decisions_table),
-    ("models/README.md", accuracy.calibration_table),
-    ("README.md", accuracy.choice_table),
+    ("models/README.md", models.errors_table),
+    ("models/README.md", models.ages_table),
+    ("models/README.md", models.people_table),
+    ("models/README.md", models.decisions_table),
+    ("models/README.md", models.mishaps_table),
+    ("README.md", models.choice_table),
+    ("docs/training.md", accuracy.labels_table),
+    ("docs/speed.md", speed.backends_table),
+    ("docs/speed.md", speed.peer_table),
+    ("docs/video.md", video.tracks_table),
+    ("docs/video.md", video.costs_table),
+    ("docs/watching.md", video.decisions_table),
+    ("docs/watching.md", video.endurance_table),
     ("docs/accuracy.md", accuracy.paper_table),
     ("docs/decisions.md", accuracy.knees_table),
 )

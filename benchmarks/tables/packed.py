@@ -8,11 +8,10 @@ def agreement_table() -> str:
     for name, each in result_of("packed")["sets"].items():
         ours, theirs = each["file"], each["predictor"]
         found = f"{each['found']} of {each['faces']}", f"{each['difference']:.2f}"
-        errors = f"{ours['mae']:.2f} ({theirs['mae']:.2f})"
-        times = f"{ours['ms']:.0f} ({theirs['ms']:.0f})", f"{ours['ms'] / theirs['ms']:.2f}"
-        rows.append([name, *found, errors, *times])
-    header = "Photos", "Faces found", "Difference in years", "MAE", "ms a photo", "Ratio of times"
-    return markdown(header, rows)
+        errors = (f"{own['mae']:.2f}" for own in (ours, theirs))
+        rows.append([name, *found, *errors, *(f"{own['ms']:.0f}" for own in (ours, theirs))])
+    header = "Photos", "Faces found", "Difference in years", "MAE", "Python's MAE"
+    return markdown((*header, "ms a photo", "Python's ms"), rows)
 
 
 def costs_table() -> str:
@@ -24,9 +23,13 @@ def costs_table() -> str:
         ["Its size", f"{found['megabytes']:.0f} MB"],
         ["Peak memory of a Python process, for a 12-megapixel photo", f"{found['peak_mb']:.0f} MB"],
         [
-            f"The web page in Chromium {browser['chromium'].partition('.')[0]}, on one thread, "
+            f"The web page on WebAssembly in Chromium {browser['chromium'].partition('.')[0]}, "
             "with one face before a 640x480 camera",
             f"{browser['frames_a_second']:.1f} frames a second",
+        ],
+        [
+            "The page of release 0.3.0, which has one thread, in the same run",
+            f"{browser['before']:.1f} frames a second",
         ],
         [
             f"FG-NET's {turned['photos']} photos, on their side or their head",

@@ -12,12 +12,15 @@ MODELS = {
     "ages": "`ages`",
     "small": "`ages`",
     "large": "`ages-large`",
+    "xl": "`ages-xl`",
     "six": "Six VGG16",
     "shared": "One shared VGG16",
 }
 ROWS = (
     ("cpu", "ages", "fp16", 1),
+    ("cpu", "ages", "bf16", 1),
     ("cpu", "large", "int8", 1),
+    ("cpu", "xl", "int8", 1),
     ("cpu", "six", "fp32", 1),
     ("cpu", "six", "int8", 1),
     *(("cuda", model, "fp16", batch) for model in ("small", "large") for batch in (1, 64)),
@@ -122,6 +125,38 @@ def stages_table() -> str:
         [name, *(f"{ms:.1f}" for ms in row["breakdown_ms"].values())] for name, row in _whole_way()
     ]
     return markdown(("Milliseconds for each picture", "Decode", "Search", "Align", "Rank"), rows)
+
+
+def backends_table() -> str:
+    found = result_of("peers")["backends"]
+    rows = [
+        [
+            f"{name} {own['versions'][name]}, {own['setup'].rpartition(' ')[2].upper()}",
+            *(_fps(own[f"fps_{batch}"]) for batch in (1, 32)),
+            f"{own['fps_32'] / found['onnxruntime']['fps_32']:.2f}x",
+            f"{own['mae']:.2f}",
+            f"{own['moved']:.2f}",
+        ]
+        for name, own in found.items()
+    ]
+    header = "`ages` on", "fps alone", "In batches of 32", "Their ratio", "MAE", "Ranks move by"
+    return markdown(header, rows)
+
+
+def peer_table() -> str:
+    found = result_of("peers")["dlib"]
+    theirs = next(iter(found.values()))["ms"]
+    rows = [
+        [
+            f"`{name}`" if "==" in name else f"`ages` on {name}",
+            f"{own['ms']:.1f}",
+            f"{theirs / own['ms']:.1f}x",
+            f"{own['found']} of {own['of']}",
+            f"{own['mae']:.2f}",
+        ]
+        for name, own in found.items()
+    ]
+    return markdown(("On one core", "ms a photo", "Speed", "Faces found", "MAE"), rows)
 
 
 def processes_table() -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from mwr.errors import BundleError
 from mwr.files import PathLike
 
-OURS = ("ages", "ages-large")
+OURS = ("ages", "ages-large", "ages-xl")
 
 
 def locate(name: PathLike) -> Path:

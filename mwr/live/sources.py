@@ -11,7 +11,7 @@ from mwr.errors import ImageError
 from mwr.live.events import Event
 from mwr.live.feeds import Down, Feed
 from mwr.live.visits import TICK, Tell, Visits
-from mwr.runtime.video.frames import in_groups
+from mwr.runtime.video.frames import Stamper, in_groups
 
 STALLED = 2.5
 """A live source that gives no frame for this many seconds is down."""
@@ -32,6 +32,8 @@ class Source:
         self._stopped, self._cause = feed.stopped if feed else threading.Event(), ""
         self._visits = visits(self._tell, bool(feed))
         self._up: bool | None = None
+        self.stamper: Stamper | None = None
+        """For one whose frames the app pushes."""
 
     def stop(self, cause: str) -> None:
         self._cause = cause

@@ -38,7 +38,6 @@ class Watcher:
         self.options, self._closed = WatchOptions.take(options), False
         self._events = SimpleQueue[Event | BaseException | None]()
         self._sources: dict[str, tuple[Source, Future[None]]] = {}
-        self._stampers: dict[str, Stamper] = {}
         self._lock, self._closing, self._ran_out = threading.RLock(), threading.Lock(), False
         with ExitStack() as stack:
             self._first = Model(bundle, self.options.at_least, stack, **options)
@@ -81,21 +80,20 @@ class Watcher:
         self._check_open()
         image, cropper = predictor.feeder.one(frame, copy=True), predictor.cropper(True, bgr)
         with self._lock:
-            stamper = self._stampers.get(name) or Stamper()
+            source = self._sources.get(name, (None,))[0]
+            stamper = source.stamper if source and source.stamper else Stamper()
             stamped = stamper(image, seconds, cropper)
-            if name not in self._stampers:
+            if not (source and source.stamper):
                 feed = Feed(self._free_name(name, name))
-                self._start(name, feed, partial(Source.follow, feed=feed))
-                self._stampers[name] = stamper
-            if own := self._sources[name][0].feed:
-                own.put(stamped)
+                source = self._start(name, feed, partial(Source.follow, feed=feed))
+                source.stamper = stamper
+            assert source.feed
+            source.feed.put(stamped)
 
     def remove(self, name: str) -> None:
         """Stop following that source. Its tracks end, each with its events."""
-        with self._lock:
-            self._stampers.pop(name, None)
-            if not (found := self._sources.get(name)):
-                raise InputError(f"no source is named '{shown_name(name)}'")
+        if not (found := self._sources.get(name)):
+            raise InputError(f"no source is named '{shown_name(name)}'")
         found[0].stop("it was removed")
         wait([found[1]])
 
@@ -146,12 +144,11 @@ class Watcher:
         with self._for_files:
             source.read(frames)
 
-    def _start(self, name: str, feed: Feed | None, work: Callable[[Source], None]) -> None:
+    def _start(self, name: str, feed: Feed | None, work: Callable[[Source], None]) -> Source:
         source, done = Source(name, feed, self._visits, self._events.put), Future[None]()
         self._sources[name], self._ran_out = (source, done), False
 
         def ended() -> None:
-            self._stampers.pop(name, None)
             self._ran_out = not feed
             del self._sources[name]
             source.stop("")
@@ -159,6 +156,7 @@ class Watcher:
             self._events.put(None)
 
         self._on_a_thread(partial(work, source), ended)
+        return source
 
     def _on_a_thread(
         self, work: Callable[[], None], then: Callable[[], None] | None = None
