@@ -23,6 +23,7 @@ FUNCTIONS = {
     "build": mwr.runtime.build,
     "info": mwr.runtime.info,
     "predict": mwr.batch.predict,
+    "watch": mwr.live.watch,
     "serve": mwr.serve.serve,
     "eval": mwr.bench.evaluate,
     "bench": mwr.bench.bench,
@@ -52,6 +53,7 @@ except mwr.MissingExtraError as error:
 def test_each_option_of_a_command_is_a_keyword_of_its_function(name):
     function = FUNCTIONS[name]
     said = function.__doc__ + mwr.serve.create_app.__doc__ * (name == "serve")
+    said += mwr.Watcher.__doc__ * (name == "watch")
     keywords = set(inspect.signature(function).parameters)
     keywords |= {f.name for kind in OPTIONS if f"`{kind.__name__}`" in said for f in fields(kind)}
     flags = {each.opts[0].lstrip("-").replace("-", "_") for each in main.commands[name].params}
@@ -106,7 +108,7 @@ for out in ("o.csv", "o.jsonl", "o.parquet"):
     mwr.batch.predict({str(bundle)!r}, [{str(pictures[0])!r}], out=out, device="cpu")
 print(pyarrow.parquet.read_table("o.parquet")["spread"].to_pylist(), "spread" in Row.model_fields)
 """
-    after, line = 'all their frames so far."""\n', "spread: float = 0.25"
+    after, line = 'how many its picture has."""\n', "spread: float = 0.25"
     said = with_one_more_line(tmp_path, "runtime/results/prediction.py", after, line, program)
     assert said == "[0.25] True\n"
     assert json.loads((tmp_path / "o.jsonl").read_text())["spread"] == 0.25

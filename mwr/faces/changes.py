@@ -2,7 +2,6 @@
 
 import math
 
-import cv2
 import numpy as np
 
 from mwr.data.images.pictures import Picture, Region, Size
@@ -31,6 +30,8 @@ class Changes:
 
     def is_sudden(self, face: Detection) -> bool:
         """Whether that face's place has just changed at once, as if someone else is there."""
+        import cv2
+
         if len(self._sketches) < 2:
             return False
         place = self._place(face)
@@ -40,6 +41,8 @@ class Changes:
 
     def to_search(self, also: list[Detection], whole: bool) -> list[Region]:
         """The regions that have changed, with the places of those faces. They count as searched."""
+        import cv2
+
         everything = [(0, 0, *self.size)]
         if whole or self._searched is None or not self._sketches:
             self._searched = self._sketches[-1].copy() if self._sketches else None

@@ -41,6 +41,11 @@ def test_ages_large_is_small_here_and_whole_when_exported(completed_once, tmp_pa
     assert scores["mae"] < 4.5 and scores["coverage"] >= 84
 
 
+def test_ages_large_packs_in_int8(completed_once, tmp_path):
+    mwr("pack", "ages-large", "--faces", "--precision", "int8", "--out", tmp_path / "large.onnx")
+    assert (tmp_path / "large.onnx").stat().st_size < 150e6
+
+
 def test_tensorrt_builds_ages_large(completed_once):
     pytest.importorskip("tensorrt_rtx")
     assert build("ages-large", precision="fp16", max_batch=1).new == 2 + len(FacePlan(224).graphs)

@@ -1,10 +1,12 @@
 """Whether a packed file gives what the `Predictor` gives.
 
 A grey level can move a rank. So a file that takes photos is judged in two parts: the pixels that it
-gives its encoder, and its results beside the `Predictor`'s for those same pixels.
+gives its encoder, and its results beside the `Predictor`'s for those same pixels. INT8 can
+turn another order of sums into a rank, so there the features are a third part.
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -19,7 +21,7 @@ from mwr.data.images.loading import Pixels, image_size
 from mwr.data.images.pictures import Size
 from mwr.errors import BundleError, ImageError
 from mwr.export.packing.forms import PIXELS, ROWS
-from mwr.export.packing.results import DISTRIBUTION
+from mwr.export.packing.results import DISTRIBUTION, FEATURES
 from mwr.export.packing.running import PackedFile
 from mwr.faces.detection import Face, FaceFinder
 from mwr.faces.drawn import drawn_face
@@ -28,12 +30,14 @@ from mwr.faces.quality import pose_of
 from mwr.files import PathLike
 from mwr.method.arrays import Array, Arrays
 from mwr.progress import progress
-from mwr.runtime.backends.interface import Backend
-from mwr.runtime.backends.probe import synthetic_images
+from mwr.runtime.backends.interface import Backend, LoadedBatch
+from mwr.runtime.backends.probe import TOLERANCES, synthetic_images
 from mwr.runtime.crops import Crop, Cropper
+from mwr.runtime.ranker import FeatureBatch
 from mwr.runtime.results.chances import Chances, Extras
 from mwr.runtime.results.reporter import Reporter
 
+Loading = AbstractContextManager[LoadedBatch]
 _SYNTHETIC, _MOST_CHECKED, _BATCH = 8, 1000, 4
 # How far each may differ: shares, a value in steps between ranks, and the mean of the grey levels.
 _SHARES, _STEPS, _GREY_LEVELS = 0.02, 0.1, 1.0
@@ -104,13 +108,12 @@ class Checker:
             total += len(crops)
             for crop, row in zip(crops, rows, strict=True):
                 if row is not None:
-                    same.append(
-                        found["rank"][row] == self._expected([crop.pixels], found)["rank"][0]
-                    )
+                    expected = self._expected(self._backend.load([crop.pixels]), found)
+                    same.append(found["rank"][row] == expected["rank"][0])
         return Counts(total, len(same), int(sum(same)))
 
-    def _expected(self, pixels: Any, like: Arrays, faces: Sequence[Face] = ()) -> Arrays:
-        with self._backend.load(pixels) as loaded:
+    def _expected(self, batch: Loading, like: Arrays, faces: Sequence[Face] = ()) -> Arrays:
+        with batch as loaded:
             reported = self._reporter.report(loaded, faces=faces)
         columns = (self._chances.added_to(reported) if self._chances else reported).as_dict()
         columns[DISTRIBUTION] = reported.distributions
@@ -118,8 +121,15 @@ class Checker:
 
     def _compare(self, found: Arrays, pixels: Pixels, faces: Sequence[Face] = ()) -> Array:
         """Note the first output that differs in each row, and return the `Predictor`'s ranks."""
-        expected, manifest = self._expected(pixels, found, faces), self._manifest
+        backend, manifest = self._backend, self._manifest
         wrong: dict[str, Any] = {}
+        batch: Loading = backend.load(pixels)
+        if backend.variant.precision == "int8" and len(backend.variant.encoders) == 1:
+            (own,) = backend.embed(pixels)
+            errors, lengths = np.linalg.norm([found[FEATURES] - own, own], axis=-1)
+            wrong[FEATURES] = ~(errors <= TOLERANCES["int8"][0] * lengths)
+            batch = nullcontext(FeatureBatch(backend, found[FEATURES][:, None]))
+        expected = self._expected(batch, found, faces)
         for name, theirs in expected.items():
             ours, limit = (
                 found[name],

@@ -14,7 +14,7 @@ from mwr.export.packing.alignment import face_pixels
 from mwr.export.packing.detection import boxes, found_faces
 from mwr.export.packing.fixed import crops_of, largest_faces
 from mwr.export.packing.resizing import prepared, size_of
-from mwr.export.packing.results import DISTRIBUTION, results
+from mwr.export.packing.results import DISTRIBUTION, FEATURES, results
 from mwr.export.packing.walk import Source
 from mwr.graphs.control import for_each
 from mwr.graphs.folding import fold_shapes
@@ -24,7 +24,7 @@ from mwr.onnx_runtime import cpu_session
 
 PIXELS, ROWS = "pixels", "rows"
 """The encoder's input, and the detector's rows."""
-FOR_THE_CHECK = (DISTRIBUTION, PIXELS, ROWS)
+FOR_THE_CHECK = (DISTRIBUTION, FEATURES, PIXELS, ROWS)
 """The outputs that are removed before the file is written."""
 _PHOTO = ("height", "width", 3)
 _CUBIC_FROM_OPSET = 20
@@ -94,6 +94,7 @@ def _row_shapes(manifest: Manifest) -> dict[str, list[int]]:
         ROWS: [15],
         "probabilities": [ranks],
         DISTRIBUTION: [ranks],
+        FEATURES: [manifest.features],
         PIXELS: [side, side, 3],
     }
 

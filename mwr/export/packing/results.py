@@ -19,6 +19,8 @@ from mwr.method.regressors import GLOBAL, Method
 
 DISTRIBUTION = "distribution"
 """The probabilities before any are withheld."""
+FEATURES = "features"
+"""Those of the first encoder."""
 
 
 def results(
@@ -41,6 +43,7 @@ def results(
     found = {
         "rank": as_rank(place),
         "value": _interpolated(units.values, value) if units else value,
+        FEATURES: walk.features,
     }
     if distribution := source.bundle.distribution():
         up_to = _up_to(distribution, walk, value)

@@ -84,7 +84,7 @@ try:
 except mwr.BundleError as error:
     print(error)
 """
-    assert "has format 3" in run(sys.executable, "-c", code, cwd=tmp_path).stdout
+    assert "has format 4" in run(sys.executable, "-c", code, cwd=tmp_path).stdout
 
 
 def test_adapting_again_starts_from_the_walk(adapted, glasses, tmp_path):
