@@ -19,7 +19,8 @@ from safetensors.torch import save_file
 
 from mwr import Predictor
 from mwr.bundle.reader import Bundle
-from tests.support import mwr, soon
+from mwr.export.packing.walk import walked
+from tests.support import mwr, refusal, soon
 
 pytestmark = pytest.mark.slow
 BACKBONE = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
@@ -88,6 +89,16 @@ def made_thin(made, glasses):
 def test_a_transformers_products_are_quantised(made_thin):
     graph = onnx.load(made_thin / "whole.mwr" / "encoder-global.int8-cpu.onnx").graph
     assert sum(node.op_type == "MatMulInteger" for node in graph.node) >= 24
+
+
+def test_its_int8_packs_and_other_features_are_refused(made_thin, tmp_path, monkeypatch):
+    command = "pack", made_thin / "whole.mwr", "--faces", "--precision", "int8", "--out"
+    assert "in int8: it finds 4 of" in mwr(*command, tmp_path / "a.onnx").stdout
+    monkeypatch.setattr(
+        "mwr.export.packing.results.walked",
+        lambda images, source: walked((images.astype(int) * 0).astype(np.uint8), source),
+    )
+    assert "in features" in refusal(*command, tmp_path / "b.onnx")
 
 
 def test_the_first_use_completes_the_same_model(made_thin, pictures, tmp_path):

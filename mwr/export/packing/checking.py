@@ -1,8 +1,8 @@
 """Whether a packed file gives what the `Predictor` gives.
 
 A grey level can move a rank. So a file that takes photos is judged in two parts: the pixels that it
-gives its encoder, and its results beside the `Predictor`'s for those same pixels. INT8 can
-turn another order of sums into a rank, so there the features are a third part.
+gives its encoder, and its results beside the `Predictor`'s for those same pixels. A
+transformer's INT8 can turn another order of sums into a rank, so its features are a third part.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import onnx
 from PIL import Image
 
 from mwr.batch.sources import image_paths, prepared_images
@@ -20,7 +21,7 @@ from mwr.bundle.subject import FACES
 from mwr.data.images.loading import Pixels, image_size
 from mwr.data.images.pictures import Size
 from mwr.errors import BundleError, ImageError
-from mwr.export.packing.forms import PIXELS, ROWS
+from mwr.export.packing.forms import PIXELS, ROWS, quantises_as_it_runs
 from mwr.export.packing.results import DISTRIBUTION, FEATURES
 from mwr.export.packing.running import PackedFile
 from mwr.faces.detection import Face, FaceFinder
@@ -31,7 +32,7 @@ from mwr.files import PathLike
 from mwr.method.arrays import Array, Arrays
 from mwr.progress import progress
 from mwr.runtime.backends.interface import Backend, LoadedBatch
-from mwr.runtime.backends.probe import TOLERANCES, synthetic_images
+from mwr.runtime.backends.probe import synthetic_images
 from mwr.runtime.crops import Crop, Cropper
 from mwr.runtime.ranker import FeatureBatch
 from mwr.runtime.results.chances import Chances, Extras
@@ -43,6 +44,8 @@ _SYNTHETIC, _MOST_CHECKED, _BATCH = 8, 1000, 4
 _SHARES, _STEPS, _GREY_LEVELS = 0.02, 0.1, 1.0
 # Noise of one grey level in a photo moves the landmarks, and changed a crop by up to 1.6.
 _GREY_LEVELS_OF_A_FACE = 2.5
+# How far features may differ, as a share of the references' usual distance from their mean.
+_OF_THE_SPREAD = 0.25
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,10 @@ class Counts:
 class Checker:
     """Each check raises a `BundleError` if the file fails it."""
 
-    def __init__(self, bundle: Bundle, backend: Backend, file: PackedFile) -> None:
-        self._manifest, self._backend, self._file = bundle.manifest, backend, file
+    def __init__(self, bundle: Bundle, backend: Backend, model: onnx.ModelProto) -> None:
+        self._manifest, self._backend = bundle.manifest, backend
+        self._file = PackedFile(model.SerializeToString())
+        self._noisy = quantises_as_it_runs(model.graph) and len(backend.variant.encoders) == 1
         self._reporter = Reporter(bundle.manifest, backend.arrays, bundle.distribution())
         every = Extras(probabilities=True)
         self._chances = Chances(bundle.manifest, every) if bundle.manifest.distribution else None
@@ -124,10 +129,10 @@ class Checker:
         backend, manifest = self._backend, self._manifest
         wrong: dict[str, Any] = {}
         batch: Loading = backend.load(pixels)
-        if backend.variant.precision == "int8" and len(backend.variant.encoders) == 1:
-            (own,) = backend.embed(pixels)
-            errors, lengths = np.linalg.norm([found[FEATURES] - own, own], axis=-1)
-            wrong[FEATURES] = ~(errors <= TOLERANCES["int8"][0] * lengths)
+        if self._noisy:
+            errors = np.linalg.norm(found[FEATURES] - backend.embed(pixels)[0], axis=1)
+            spread = np.linalg.norm(backend.arrays["references"].std(axis=0))
+            wrong[FEATURES] = ~(errors <= _OF_THE_SPREAD * spread)
             batch = nullcontext(FeatureBatch(backend, found[FEATURES][:, None]))
         expected = self._expected(batch, found, faces)
         for name, theirs in expected.items():

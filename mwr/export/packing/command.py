@@ -67,7 +67,6 @@ def pack(
     """
     require("onnx", "pack")
     from mwr.export.packing import checking, forms, triton
-    from mwr.export.packing.running import PackedFile
     from mwr.export.packing.walk import Source
     from mwr.graphs.folding import drop_outputs
 
@@ -87,7 +86,7 @@ def pack(
     networks = Source(source, variant, widened=faces and device == "cpu")
     model = forms.for_frames(networks, *fixed) if fixed else form(networks)
     with closing(CpuBackend(source, variant, RuntimeOptions())) as backend:
-        checker = checking.Checker(source, backend, PackedFile(model.SerializeToString()))
+        checker = checking.Checker(source, backend, model)
         counts = checker.photos(check, faces) if faces or resize else checker.crops(check)
     drop_outputs(model, forms.FOR_THE_CHECK)
     if to == "onnx":

@@ -67,10 +67,19 @@ def for_frames(source: Source, frame: Size, most: int) -> onnx.ModelProto:
     found = {"box": (boxes(faces, size) * used).astype(np.int32), "score": faces[:, 14]}
     found |= results(images, source, (faces, size)) | {PIXELS: images.astype(np.uint8), ROWS: faces}
     model = _model(source, found | {"unfamiliar": found["unfamiliar"].astype(np.int32)}, most)
-    if any(node.op_type == "DynamicQuantizeLinear" for node in model.graph.node):
+    if quantises_as_it_runs(model.graph):
         raise BundleError("no accelerator runs a transformer's INT8: use --precision fp16")
     fold_shapes(model, cpu_session)
     return model
+
+
+def quantises_as_it_runs(graph: onnx.GraphProto) -> bool:
+    """As a transformer's INT8 does."""
+    return any(
+        node.op_type == "DynamicQuantizeLinear"
+        or any(quantises_as_it_runs(each.g) for each in node.attribute)
+        for node in graph.node
+    )
 
 
 def _rename_bicubic(graph: onnx.GraphProto) -> None:

@@ -22,7 +22,7 @@ Outputs = dict[int, Array]
 
 # The features' relative error, and the mean error of rho. They catch a wrong kernel, and
 # leave room for another order of rounding.
-TOLERANCES = {"fp32": (0.01, 0.02), "fp16": (0.05, 0.1), "bf16": (0.1, 0.15), "int8": (0.25, 0.3)}
+_TOLERANCES = {"fp32": (0.01, 0.02), "fp16": (0.05, 0.1), "bf16": (0.1, 0.15), "int8": (0.25, 0.3)}
 
 
 class ProbeError(BackendError):
@@ -60,7 +60,7 @@ def joined(parts: Sequence[Outputs]) -> Outputs:
 class Probe:
     def __init__(self, method: Method, precision: str, arrays: Arrays) -> None:
         self.method, self.arrays = method, arrays
-        self._feature_limit, self._rho_limit = TOLERANCES[precision]
+        self._feature_limit, self._rho_limit = _TOLERANCES[precision]
 
     def images(self, count: int) -> Pixels:
         """Different images. The first is the bundle's own."""

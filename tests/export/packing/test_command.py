@@ -14,7 +14,7 @@ from PIL import Image
 from mwr import Predictor
 from mwr.bundle.manifest import write_manifest
 from mwr.bundle.reader import Bundle
-from mwr.export.packing.walk import _walk, walked
+from mwr.export.packing.walk import _walk
 from mwr.graphs.values import Graph
 from mwr.onnx_runtime import cpu_session
 from tests.method.test_walk import problems, tables_of, walk_through
@@ -179,11 +179,3 @@ def test_a_fault_in_any_part_is_refused(calibrated, tmp_path, monkeypatch, form,
     monkeypatch.setattr(name, lambda *arguments: fault(right(*arguments)))
     assert said in refusal("pack", calibrated, *form, "--out", tmp_path / "whole.onnx")
     assert not (tmp_path / "whole.onnx").exists()
-
-
-def test_int8_with_other_features_is_refused(bundle, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "mwr.export.packing.results.walked",
-        lambda images, source: walked(images.transpose(0, 2, 1, 3)[:, :, :, [2, 2, 2]], source),
-    )
-    assert "in features" in refusal("pack", bundle, "--precision", "int8", "--out", tmp_path / "a")
