@@ -30,7 +30,7 @@ LISTS = {
     "paper": "utkface/UTK_test_coral.csv",
 }
 BANDS = ((0, 12), (13, 17), (18, 29), (30, 44), (45, 59), (60, 116))
-SAMPLING = {"ages": (1, 1), "ages-large": (1, 3), "ages-xl": (4, 8)}
+SAMPLING = {"ages": (1, 1), "ages-large": (3, 4), "ages-xl": (10, 10)}
 """Each model takes one in so many of UTKFace's test images, and of the children for mishaps."""
 
 Ranked = list[tuple[Sample, mwr.Prediction]]

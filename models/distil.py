@@ -30,7 +30,7 @@ from mwr.train.inputs.augmentation import augment
 from mwr.train.inputs.sampling import epoch_order
 from mwr.train.run_folder import FEATURES, load_model, read_run
 
-EPOCHS, BATCH, RATE, AXES = 14, 32, 1e-3, 64
+EPOCHS, BATCH, RATE, AXES = 8, 32, 1e-3, 64
 # Each list's share of an epoch, and how much the features count beside the age.
 TRUE_SHARES, OTHER_SHARE, FEATURES_COUNT = (3.0, 2.0), 6.0, 1.0
 

@@ -32,7 +32,6 @@ mwr() {
 # These would change the environment of the tests, repeat them, or never end.
 pip() { command pip "$@" --dry-run --quiet; }
 make() { command make -n "$@"; }
-REPO=file://localhost$PWD
 """
 # A Ray cluster that keeps to this machine.
 ON_RAY = """

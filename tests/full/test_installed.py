@@ -54,10 +54,11 @@ def test_a_missing_extra_is_named_in_one_line(light, tmp_path, command):
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
-def test_the_readmes_install_line_outside_the_clone(tmp_path):
-    url = ROOT.as_uri().replace("file://", "file://localhost")  # Older pips need a host.
+def test_the_readmes_install_line_outside_the_clone(tmp_path, monkeypatch):
+    run("git", "clone", "--quiet", ROOT, clone := tmp_path / "clone")
     line = re.search(r"(?m)^pip install (.*)", (ROOT / "README.md").read_text())[1]
-    programs = environment(tmp_path / "venv", *shlex.split(line.replace("$REPO", url)))
+    monkeypatch.chdir(clone)
+    programs = environment(tmp_path / "venv", *shlex.split(line))
     portrait().save(tmp_path / "photo.jpg")
     command = (programs / "mwr", "predict", "ages", "--faces", "photo.jpg", "--format", "jsonl")
     offline = {"cwd": tmp_path, "env": os.environ | {"HF_HUB_OFFLINE": "1"}}

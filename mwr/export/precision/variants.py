@@ -21,7 +21,7 @@ from mwr.export.verification import IMAGES, Expected, verify
 from mwr.graphs.fp16 import to_fp16, to_fp32
 from mwr.graphs.int8 import add_offset, to_int8, with_plain_weights
 from mwr.graphs.models import weights_of
-from mwr.method.arrays import Arrays
+from mwr.method.arrays import Array, Arrays
 from mwr.onnx_runtime import cpu_session
 from mwr.runtime.agreement import Agreement
 from mwr.runtime.backends.onnxruntime.cpu import encode
@@ -46,7 +46,8 @@ class Precisions:
     """For each encoder."""
     held: Sequence[Sample]
     """Labelled images that the model was not trained on. There may be none."""
-    _layers: dict[int, list[str]] = field(default_factory=dict)
+    _studied: dict[int, tuple[list[str], Array]] = field(default_factory=dict)
+    """What both forms of INT8 need of an encoder: its harmless layers, and some exact features."""
 
     def add(self, wanted: Sequence[str]) -> Outcome:
         """The draft keeps its most exact precision if that is wanted, or if auto needs it."""
@@ -110,11 +111,15 @@ class Precisions:
         images = prepared(samples, self.draft.manifest.preprocessing)
         images = np.random.default_rng(0).permutation(images)
         model = with_plain_weights(model)
-        if index not in self._layers:
-            self._layers[index] = harmless_layers(model, images[:_FOR_LAYERS])
-        narrow = to_int8(model, self._layers[index], form.partition("-")[2], images)
-        sessions = (cpu_session(each.SerializeToString()) for each in (model, narrow))
-        exact, rounded = (encode(each, images[:_FOR_OFFSET], 1) for each in sessions)
+
+        def features(encoder: onnx.ModelProto) -> Array:
+            return encode(cpu_session(encoder.SerializeToString()), images[:_FOR_OFFSET], 1)
+
+        if index not in self._studied:
+            self._studied[index] = harmless_layers(model, images[:_FOR_LAYERS]), features(model)
+        layers, exact = self._studied[index]
+        narrow = to_int8(model, layers, form.partition("-")[2], images)
+        rounded = features(narrow)
         add_offset(narrow, offset := (exact - rounded).mean(axis=0))
         if not index:
             # What is left moves every image away from the references, and makes none unfamiliar.
