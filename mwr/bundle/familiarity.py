@@ -20,7 +20,8 @@ _FLOOR = 1e-4
 
 
 # By the detector's score, in rising order. Between two scores the limit runs in a straight line.
-LEAST_FAMILIARITY = {0.7: 0.8, 0.88: 0.1, 0.89: UNFAMILIAR}
+# The last marks only what lies beyond every ordinary image. An old print often comes near that.
+LEAST_FAMILIARITY = {0.7: 0.8, 0.88: 0.1, 0.89: UNFAMILIAR, 0.9: 0.0005}
 
 
 def is_unfamiliar(familiarity: Array, scores: Array | None = None) -> Array:

@@ -81,8 +81,12 @@ def test_a_large_photo_with_only_a_small_face(ages):
 
 
 def test_an_unsure_face_must_be_more_familiar():
-    familiarity, scores = np.array([[0.03, 0.87], [0.03, 0.93], [0.6, 0.87], [0.005, 0.95]]).T
+    familiarity, scores = np.array([[0.03, 0.87], [0.03, 0.93], [0.6, 0.87], [0, 0.95]]).T
     assert is_unfamiliar(familiarity, scores).tolist() == [True, False, False, True]
+
+
+def test_a_sure_face_on_an_old_print_is_not_unusual():
+    assert is_unfamiliar(np.full(2, 0.002), np.array([0.89, 0.93])).tolist() == [True, False]
 
 
 @needs_torch
