@@ -14,7 +14,7 @@ UNFAMILIAR = 0.01
 LEAST_VALIDATION, MOST_VALIDATION = 100, 1000
 """With fewer validation images than the least, a share of 1% would mean nothing."""
 
-_AXES, _REFERENCES_PER_AXIS = 64, 10
+_AXES, _REFERENCES_PER_AXIS = 128, 10
 # An axis with less than this share of the mean variance holds little but rounding errors.
 _FLOOR = 1e-4
 

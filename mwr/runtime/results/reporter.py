@@ -23,6 +23,9 @@ from mwr.method.walk import Step, walk
 from mwr.runtime.backends.interface import LoadedBatch, not_finite
 from mwr.runtime.results.prediction import Neighbour, PredictionColumns
 
+# The main axes, which come last. The tracker's limits are for so many.
+_AXES_OF_LOOKS = 64
+
 
 def walk_batch(stages: Stages, ranks: Array, batch: LoadedBatch) -> tuple[BatchWalk, Array]:
     """The finished walks, and each image's nearest references, whose ranks `ranks` has.
@@ -94,7 +97,7 @@ class Reporter:
 
     def impressions(self, found: PredictionColumns, faces: Sequence[Face]) -> list[Impression]:
         """What a tracker compares and averages, from what `report` gave for those faces."""
-        features = found.whitened - self._familiarity.centre
+        features = (found.whitened - self._familiarity.centre)[:, -_AXES_OF_LOOKS:]
         features /= np.linalg.norm(features, axis=1, keepdims=True) + 1e-12
         places = self.manifest.units.place(found.value)
         chances = self._bells(places) if found.distributions is None else found.distributions
