@@ -136,7 +136,8 @@ def measure(data: Path, bundle: Path | str, file: Path) -> dict[str, Any]:
         "APPA-REAL in 1920x1080": _framed(crops[300:400], 1920, 1080),
         "APPA-REAL in 4000x3000": _framed(crops[400:440], 4000, 3000),
     }
-    with mwr.Predictor(bundle, "cpu", precision=packed.precision, threads=1) as model:
+    options: Any = {"backend": "onnxruntime", "precision": packed.precision, "threads": 1}
+    with mwr.Predictor(bundle, "cpu", **options) as model:
         rows = {name: compared(model, run, photos) for name, photos in sets.items()}
         photos, own = _framed(crops[:300], 640, 480), PackedFile(fixed, threads=1)
         rows["APPA-REAL in 640x480, with the fixed file"] = compared(model, own, photos)

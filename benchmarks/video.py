@@ -125,7 +125,7 @@ def _cost(model: mwr.Predictor, clip: str) -> dict[str, Any]:
 
 
 def costs(model: mwr.Predictor, data: Path, folder: Path) -> dict[str, Any]:
-    signing = read_frames(str(data / "footage" / "sign-again.mkv"))
+    signing = read_frames(str(data / "footage" / "sign-book.mkv"))
     sources = {
         "person": [ImageOps.pad(each.picture.image(), scenes.HD, color="grey") for each in signing],
         "empty": scenes.empty_room(data, scenes.HD),

@@ -63,7 +63,7 @@ def test_the_readmes_install_line_outside_the_clone(tmp_path, monkeypatch):
     command = (programs / "mwr", "predict", "ages", "--faces", "photo.jpg", "--format", "jsonl")
     offline = {"cwd": tmp_path, "env": os.environ | {"HF_HUB_OFFLINE": "1"}}
     (row,) = json_lines(run(*command, **offline).stdout)
-    with Predictor(ROOT / "models" / "ages.mwr") as model:
+    with Predictor(ROOT / "models" / "ages.mwr", backend="onnxruntime") as model:
         (face,) = model.predict_faces(tmp_path / "photo.jpg")
     assert (row["rank"], tuple(row["box"])) == (face.rank, face.box)
     code = "import mwr; print(mwr.serve.create_app('ages').url_path_for('page'))"

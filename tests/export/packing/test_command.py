@@ -34,7 +34,7 @@ def outputs(session, **inputs):
 
 def ranks_of_both(bundle, packed, paths, **options):
     session = onnxruntime.InferenceSession(packed, providers=["CPUExecutionProvider"])
-    with Predictor(bundle, "cpu", **options) as model:
+    with Predictor(bundle, "cpu", backend="onnxruntime", **options) as model:
         images = np.stack(
             [model.manifest.preprocessing(Image.open(p).convert("RGB")) for p in paths]
         )
