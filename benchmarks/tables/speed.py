@@ -82,11 +82,11 @@ def comparison_table() -> str:
 def breakdown_table() -> str:
     parts = ("decode", "resize", "encoder", "head", "walk", "probabilities")
     rows = [
-        [str(row["batch"]), *(f"{row['breakdown_ms'][part]:.2f}" for part in parts), _machine(path)]
+        [row["precision"].upper(), *(f"{row['breakdown_ms'][n]:.2f}" for n in parts), _machine(path)]
         for path in sorted(FOLDER.glob("cpu-ages-*.json"))
         for row in json.loads(path.read_text())["results"]
     ]
-    return markdown(("Batch", *map(str.capitalize, parts), "Processor"), rows)
+    return markdown(("Precision", *map(str.capitalize, parts), "Processor"), rows)
 
 
 def _whole_way() -> Iterator[tuple[str, dict[str, Any]]]:

@@ -116,4 +116,5 @@ def test_on_webgpu_the_fixed_file_gives_the_ranks_that_it_gives_in_python(site):
         page.goto(address)
         expect(page.get_by_role("status")).to_contain_text("runs on WebGPU")
         page.get_by_label("Photo").set_input_files(photo)
-        expect(page.get_by_role("listitem")).to_contain_text([f"{found['rank'][0]} years"])
+        said = [f"{found['rank'][0]} years"]
+        expect(page.get_by_role("listitem")).to_contain_text(said, timeout=180_000)

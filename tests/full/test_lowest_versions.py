@@ -28,4 +28,5 @@ def test_the_lower_bounds_are_true(bundle, six, aged, tmp_path):
     assert run(python, "-c", "import cv2; print(cv2.__version__)").stdout.startswith("4.9.")
     tests = [f"tests/{name}" for name in TESTS]
     options = (f"--made={bundle.parent}", "-p", "no:cacheprovider", "-k", LEFT_OUT)
+    options += ("--ignore=tests/bundle/test_thin.py",)  # It trains its model.
     run(python, "-m", "pytest", *options, *tests, cwd=ROOT)
