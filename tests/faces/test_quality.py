@@ -94,20 +94,9 @@ def test_a_track_and_an_evaluation_leave_those_out(ages, tmp_path):
     )
     assert (found["count"], found["no_chance"]) == (2, 1)
     assert (found["thresholds"]["18"]["above"], found["thresholds"]["18"]["below"]) == (1, 0)
-    assert (
-        "no chance"
-        in mwr(
-            "eval",
-            AGES,
-            tmp_path / "list.csv",
-            "--threshold",
-            18,
-            "--where",
-            "light=off",
-            "--report",
-            tmp_path / "report",
-        ).stdout
-    )
+    pytest.importorskip("matplotlib.figure")
+    options = "--threshold", 18, "--where", "light=off", "--report", tmp_path / "report"
+    assert "no chance" in mwr("eval", AGES, tmp_path / "list.csv", *options).stdout
 
 
 def test_the_result_says_how_many_faces_there_were(ages):
