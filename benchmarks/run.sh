@@ -26,6 +26,6 @@ fi
 
 measure six "$work/six.mwr" --batch 1 --seconds 16 --no-start-up
 measure ages ages --batch 1 --seconds 4 --no-start-up --no-compile
-measure xl ages-xl --batch 1 --seconds 4 --precision int8 --no-start-up --no-compile
-measure large ages-large --batch 1 --seconds 4 --precision int8 --no-start-up --no-compile
+measure xl ages-xl --batch 1 --seconds 2 --precision int8 --no-start-up --no-compile
+measure large ages-large --batch 1 --seconds 2 --precision int8 --no-start-up --no-compile
 python -m benchmarks.table

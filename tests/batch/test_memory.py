@@ -27,7 +27,7 @@ def test_twelve_megapixel_photos_that_need_turning(tmp_path):
     photo.paste(Image.open(min((UTK / "utk").glob("30_*"))).resize((900, 900)), (1000, 1000))
     exif[ExifTags.Base.Orientation] = 6
     photo.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "photo.jpg", exif=exif)
-    one, many = peaks([tmp_path / "photo.jpg"], 10, faces=True)
+    one, many = peaks([tmp_path / "photo.jpg"], 10, faces=True, backend="onnxruntime")
     assert many < min(one + 25, 300)
 
 

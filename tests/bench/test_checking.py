@@ -18,9 +18,12 @@ def checked(*arguments, fails=False):
 def test_the_cpu_alone(bundle, glasses):
     result = checked(bundle, glasses / "test", "--device", "cpu")
     assert (result["agrees"], result["images"], result["made_up_images"]) == (True, 40, 0)
-    assert [row["precision"] for row in result["results"]] == ["fp32", "fp16", "int8"]
+    assert [(row["backend"], row["precision"]) for row in result["results"]] == [
+        *(("openvino", each) for each in ("fp32", "fp16")),
+        *(("onnxruntime", each) for each in ("fp32", "fp16", "int8")),
+    ]
     for row in result["results"]:
-        assert (row["backend"], row["device"], row["agrees"]) == ("onnxruntime", "cpu", True)
+        assert (row["device"], row["agrees"]) == ("cpu", True)
         assert (row["same_as_exact"] == 100) == (row["shift_from_exact"] == 0)
         assert row["fps"] > 0 and row["versions"]["onnxruntime"] and row["batches"] == [1, 8]
 
@@ -35,7 +38,7 @@ def test_every_backend_and_precision_on_a_gpu(card, bundle, pictures):
         for precision in ("fp32", "fp16", "int8")
     ][:-1]
     assert all(row["batches"] == [1, 3, 16] and "CUDA driver" in row["versions"] for row in rows)
-    assert "for int8 use TensorRT" in result["skipped"][-1]["reason"]
+    assert any("for int8 use TensorRT" in each["reason"] for each in result["skipped"])
 
 
 @pytest.mark.slow
@@ -50,7 +53,7 @@ def test_both_cuda_layers(pycuda, bundle):
 def test_a_backend_that_fails_the_probe_disagrees(card, bundle):
     card.tensorrt.spoil = lambda outputs: [each.fill(0) for each in outputs.values()]
     done = mwr("check", bundle, *QUICK, "--precision", "fp32", fails=True)
-    assert "1 of 4 disagree" in done.stderr and " NO" in done.stdout
+    assert "1 of 5 disagree" in done.stderr and " NO" in done.stdout
     assert "Failed tensorrt, cuda:0, cuda-bindings, fp32: encoder 0 does not" in done.stdout
 
 
@@ -62,7 +65,7 @@ def test_a_backend_that_goes_wrong_after_the_probe_disagrees(card, bundle, glass
 
     card.tensorrt.spoil, before = spoil, card.library.simCalls(b"cuEventRecord")
     result = checked(bundle, glasses / "test", "--precision", "fp32", fails=True)
-    assert [row["agrees"] for row in result["results"]] == [False, True, True, True]
+    assert [row["agrees"] for row in result["results"]] == [False, *[True] * 4]
     assert result["results"][0]["same_ranks"] < 50 and not result["agrees"]
 
 
@@ -81,7 +84,7 @@ def test_int8_is_also_shown_beside_the_most_exact(bundle, glasses, tmp_path):
     draft.keep([exact, narrow])
     draft.put(narrow)
     draft.change(method=structs.replace(draft.manifest.method, global_steps=1, local_steps=0))
-    first, other = checked(tmp_path, glasses / "test", "--device", "cpu")["results"]
+    first, other = checked(tmp_path, glasses / "test", "--backend", "onnxruntime")["results"]
     assert (first["same_as_exact"], other["same_ranks"]) == (100, 100) and other[
         "same_as_exact"
     ] < 50
