@@ -108,10 +108,12 @@ def in_browser(file: Path, photo: Pixels) -> dict[str, Any]:
     site, rates = installed("web", file.parent), dict[str, list[float]](index=[], before=[])
     before = subprocess.check_output(["git", "show", f"{_BEFORE}:examples/web/index.html"])
     (site / "before.html").write_bytes(before)
+    Image.fromarray(photo).save(site / "photo.png")
     with browsing(site, Image.fromarray(photo)) as (page, address):
         for name in [*rates] * 3:
             page.goto(f"{address}{name}.html")
-            page.get_by_label("Photo").set_input_files(site / "camera.mjpeg")
+            page.get_by_text("Choose a photo").wait_for()
+            page.get_by_label("Photo").set_input_files(site / "photo.png")
             page.get_by_role("listitem").wait_for()
             page.get_by_role("button", name="Use the camera").click()
             page.wait_for_timeout(6000)

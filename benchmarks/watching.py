@@ -2,7 +2,7 @@
 
 python -m benchmarks.watching DATA > benchmarks/watching.json
 
-DATA holds appa-real/, aaf/ and footage/. It needs mediamtx, and takes a quarter of an hour.
+DATA holds appa-real/, aaf/ and footage/. It needs mediamtx, and takes eight minutes.
 """
 
 import json
@@ -121,16 +121,15 @@ def decisions(clip: Path, cameras: int, *options: str) -> dict[str, Any]:
 
 
 def endurance(clip: Path, cameras: int) -> dict[str, Any]:
-    """Ten times as long. The server is stopped or stalled, in turn, for four seconds."""
+    """The server is stopped or stalled, in turn, for so long that every camera goes down."""
     returns, megabytes, files = [], [], []
     with watched(clip, cameras) as run:
         for outage in range(OUTAGES):
-            end = time.monotonic() + 10 * SECONDS / OUTAGES
             run.server.stall() if outage % 2 else run.server.stop()
-            time.sleep(4)
+            time.sleep(7 if outage % 2 else 2)
             run.server.start()
             returns.append(run.all_up(time.monotonic()))
-            time.sleep(max(0, end - time.monotonic()))
+            time.sleep(3)
             megabytes.append(round(run.process.memory_info().rss / 1e6))
             files.append(run.process.num_fds())
     found = {"reconnections": OUTAGES * cameras, "slowest_return": max(returns)}

@@ -53,4 +53,4 @@ def endurance_table() -> str:
         ["Open files after the first", str(files[0])],
         ["Open files after the last", str(files[-1])],
     ]
-    return markdown(("Over ten minutes", "Result"), rows)
+    return markdown(("Over the outages", "Result"), rows)
