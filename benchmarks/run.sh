@@ -14,7 +14,7 @@ PATH=$PWD/.venv/bin:$PATH
 measure() {
     local name=$1 bundle=$2
     shift 2
-    mwr bench "$bundle" "$faces" --device cpu --baselines --format json "$@" >"$work/result"
+    mwr bench "$bundle" "$faces" --device cpu --format json "$@" >"$work/result"
     mv "$work/result" "benchmarks/cpu-$name-$machine.json"
 }
 
@@ -24,8 +24,8 @@ if [[ ! -d $work/six.mwr ]]; then
         "${precisions[@]}" --out "$work/six.mwr"
 fi
 
-measure six "$work/six.mwr" --batch 1 --seconds 16 --no-start-up
-measure ages ages --batch 1 --seconds 4 --no-start-up --no-compile
+measure six "$work/six.mwr" --baselines --batch 1 --seconds 16 --no-start-up
+measure ages ages --baselines --batch 1 --seconds 4 --no-start-up --no-compile
 measure xl ages-xl --batch 1 --seconds 2 --precision int8 --no-start-up --no-compile
-measure large ages-large --batch 1 --seconds 2 --precision int8 --no-start-up --no-compile
+measure large ages-large --baselines --batch 1 --seconds 2 --precision int8 --no-start-up --no-compile
 python -m benchmarks.table

@@ -82,7 +82,11 @@ def comparison_table() -> str:
 def breakdown_table() -> str:
     parts = ("decode", "resize", "encoder", "head", "walk", "probabilities")
     rows = [
-        [row["precision"].upper(), *(f"{row['breakdown_ms'][n]:.2f}" for n in parts), _machine(path)]
+        [
+            row["precision"].upper(),
+            *(f"{row['breakdown_ms'][n]:.2f}" for n in parts),
+            _machine(path),
+        ]
         for path in sorted(FOLDER.glob("cpu-ages-*.json"))
         for row in json.loads(path.read_text())["results"]
     ]
