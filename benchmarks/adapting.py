@@ -17,12 +17,12 @@ import numpy as np
 from PIL import Image
 
 import mwr
+from benchmarks.scenes import AGES
 from mwr.bench.speed.timing import one_by_one, race
 from mwr.data.images.folders import images_under
 from mwr.data.lists.samples import Sample, read_list, write_list
 from mwr.faces.lists import align_samples
 
-AGES = Path(__file__).parent.parent / "models" / "ages.mwr"
 DRAWS, IMAGES = 10, 200
 
 

@@ -20,11 +20,11 @@ import numpy as np
 from PIL import Image
 
 import mwr
+from benchmarks.scenes import AGES
 from mwr.bench.speed.processes import process_costs
 from mwr.data.lists.samples import read_list
 from mwr.machine import processor_name, usable_cores
 
-AGES = Path(__file__).parent.parent / "models" / "ages.mwr"
 FACES = {"faces": True, "device": "cpu"}
 
 

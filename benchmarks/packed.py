@@ -21,6 +21,7 @@ import numpy as np
 from PIL import Image
 
 import mwr
+from benchmarks.scenes import AGES
 from benchmarks.web_page import browsing, installed
 from mwr.data.images.loading import Pixels
 from mwr.data.lists.samples import Sample, read_list
@@ -30,7 +31,6 @@ from mwr.machine import processor_name, usable_cores
 from mwr.method.arrays import Arrays
 from mwr.onnx_runtime import import_onnxruntime
 
-AGES = Path(__file__).parent.parent / "models" / "ages.mwr"
 Photos = Iterable[tuple[Pixels, float]]
 """Each with its true age."""
 Run = Callable[[Pixels], Arrays]
