@@ -35,6 +35,8 @@ _HINT, UPRIGHT = 0.3, 0.92
 # photo does not gain a face that is not there.
 _TURNED, _TURNED_FACE = 0.8, 0.88
 LARGE_SHARE = 0.45
+# A part of a picture that is no longer than this in the first look needs no second.
+_SMALL_PART = 320
 # A lone face of 32 pixels can get as low a score as this, and then a high one in a close look. So
 # the best few of such small hints get one: one for so many of the picture's pixels, up to a limit.
 _FAINT, _SMALL_SIDE, _PIXELS_FOR_A_HINT, _MOST_HINTS = 0.03, 64, 250_000, 32
@@ -119,15 +121,21 @@ class FaceFinder:
                 yield each, box
 
     def search(
-        self, picture: Picture, turn: int = 0, part: Region | None = None
+        self,
+        picture: Picture,
+        turn: int = 0,
+        part: Region | None = None,
+        known: Sequence[Detection] = (),
     ) -> list[Detection]:
         """Look at the whole picture, first with `turn`. The surest face comes first.
 
         A video is searched often, so it names a `part`, and other turns get only the coarse look.
+        The faces that are `known` in its picture can show which way is up.
         """
         region = part or (0, 0, *picture.size)
         (fine, coarse), least = _views(picture, region), min(self._least, _HINT)
         faint: list[Detection] = []
+        small_part = _size(region) != picture.size and max(fine.size) <= _SMALL_PART
 
         def look(turn: int) -> list[Detection]:
             (found,) = self.detector.look([Look(fine, turn, _FAINT)])
@@ -135,7 +143,8 @@ class FaceFinder:
             found = [each for each in found if each.score > least]
             sure = [each for each in found if each.score >= UPRIGHT]
             # Beside a face of this size there is no room for one that only the second look sees.
-            if not any(max(each.size) > LARGE_SHARE * max(_size(region)) for each in sure):
+            large = any(max(each.size) > LARGE_SHARE * max(_size(region)) for each in sure)
+            if not (large or small_part):
                 found += others(self.detector.look([Look(coarse, turn, least)])[0], sure)
             return distinct(found)
 
@@ -144,7 +153,7 @@ class FaceFinder:
         for other in {each.turn for each in found} - {turn}:
             whole = look(other)
             found = [next(filter(e.is_same, whole), e) if e.turn == other else e for e in found]
-        if _best(found) < _TURNED:
+        if _best([*found, *known]) < _TURNED:
             turns = [other for other in range(4) if other != turn]
             if part:
                 glances = self.detector.look([Look(coarse, other, _HINT) for other in turns])

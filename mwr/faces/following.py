@@ -7,6 +7,7 @@ All times are the video's own, in seconds.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from mwr.data.images.pictures import Picture
 from mwr.data.video.reading import Frame
@@ -31,10 +32,13 @@ class Followed:
 
 
 class Follower:
-    """With `seconds` it looks at known faces only that often, and when one suddenly changes."""
+    """With `seconds` it looks at known faces only that often, and when one suddenly changes.
 
-    def __init__(self, finder: FaceFinder, seconds: float = 0) -> None:
-        self._finder, self._seconds, self._turn = finder, seconds, 0
+    An `eager` one searches as often while it knows no face, so that a live source's comes soon.
+    """
+
+    def __init__(self, finder: FaceFinder, seconds: float = 0, eager: bool = False) -> None:
+        self._finder, self._seconds, self._eager, self._turn = finder, seconds, eager, 0
         self._changes, self._known = Changes((0, 0)), list[Detection]()
         self._lost: dict[Detection, float] = {}
         self._time = self._looked = self._searched = self._searched_whole = -math.inf
@@ -59,7 +63,8 @@ class Follower:
         self._unsearched += 1
         sudden = list(filter(self._changes.is_sudden, self._known))
         next_time = 2 * time - self._time
-        due = last or next_time - self._searched > SEARCH_WITHIN
+        within = self._seconds if self._eager and not self._known else SEARCH_WITHIN
+        due = last or next_time - self._searched > within
         due = due or self._unsearched >= SEARCH_WITHIN_FRAMES
         if not (sudden or last or next_time - self._looked > self._seconds):
             if not (due and (new := self._search(frame, self._known))):
@@ -85,8 +90,8 @@ class Follower:
             self._searched, self._unsearched = frame.time, 0
         if regions == [(0, 0, *frame.picture.size)]:
             self._searched_whole = frame.time
-        search = self._finder.search
-        found = distinct(e for part in regions for e in search(frame.picture, self._turn, part))
+        search = partial(self._finder.search, frame.picture, self._turn, known=known)
+        found = distinct(each for part in regions for each in search(part))
         self._turn = found[0].turn if found else self._turn
         return others(found, known)
 

@@ -30,8 +30,9 @@ _GAP, _JUMP, _RESIZED, _LEAP = 0.3, 0.6, 1.5, 0.65
 _SAME, _OTHER, _IF_FLAGGED = 0.95, 1.3, 0.25
 # What a difference of 1 costs, beside 1 for each length of distance.
 _LOOKS = 2.0
-# A better view is this many times as clear. A face that is known well is ranked this seldom.
-_BETTER, _NOW_AND_THEN = 1.25, 0.85
+# A better view is this many times as clear. A face that is known well is ranked this seldom, but
+# no view of it stands for more than this share of its time.
+_BETTER, _NOW_AND_THEN, _MOST_SHARE = 1.25, 0.85, 0.15
 # It is known well after the first number of clear views, if their mean is as sure as this share of
 # a rank, and after the second number of views in any case.
 _FEWEST_VIEWS, _SURE_TO, _MOST_VIEWS = 5, 0.6, 30
@@ -187,7 +188,7 @@ class Tracker:
             return True
         if new.clarity > _BETTER * track.clearest or not track.is_known_well(self._step):
             return True
-        return new.time - track.ranked >= _NOW_AND_THEN
+        return new.time - track.ranked >= min(_NOW_AND_THEN, _MOST_SHARE * (new.time - track.start))
 
     def add(self, time: float, sightings: Sequence[Sighting]) -> None:
         """Take a frame's faces, and give each its track, now or when its trial ends."""

@@ -53,9 +53,9 @@ class Model:
         self._finder = self.predictor.face_finder()
         self._rank = Shared(self.predictor.ranker.impressions)
 
-    def scene(self) -> Scene:
+    def scene(self, live: bool) -> Scene:
         cropper, calls = self.predictor.cropper(faces=True), self.predictor.calls
-        return Scene(cropper, self._rank, calls, self.people.step, only_people=True)
+        return Scene(cropper, self._rank, calls, self.people.step, only_people=True, live=live)
 
     def chance(self, seen: Impression) -> float:
         """Rounded, since its last digits depend on which faces shared a batch."""

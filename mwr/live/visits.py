@@ -28,7 +28,7 @@ class Visits:
         self, first: Model, options: WatchOptions, confirm: Confirm | None, tell: Tell, live: bool
     ) -> None:
         self._first, self._options, self._confirm = first, options, confirm
-        self._tell, self._live, self._scene = tell, live, first.scene()
+        self._tell, self._live, self._scene = tell, live, first.scene(live)
         self._present: dict[Track, None] = {}
         self._cases: dict[Track, Case] = {}
         self._unsettled: list[tuple[Picture, SeenFace]] = []

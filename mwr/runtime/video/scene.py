@@ -45,12 +45,18 @@ class Scene:
     """
 
     def __init__(
-        self, cropper: Cropper, rank: RankFaces, calls: CallGuard, step: float, only_people: bool
+        self,
+        cropper: Cropper,
+        rank: RankFaces,
+        calls: CallGuard,
+        step: float,
+        only_people: bool,
+        live: bool = False,
     ) -> None:
         self._cropper, self._rank, self._calls = cropper, rank, calls
         with calls:
             self._finder = cropper.finder()
-        self._follower = Follower(self._finder, _FOLLOW_WITHIN * only_people)
+        self._follower = Follower(self._finder, _FOLLOW_WITHIN * only_people, eager=live)
         self.tracker, self._only_people = Tracker(step), only_people
         self._before = list[Detection]()
         self._poses: dict[Detection, tuple[Region, Pose]] = {}

@@ -81,7 +81,9 @@ def test_a_summary_counts_every_frame_and_ranks_few(tmp_path):
 
 def test_only_what_has_changed_is_searched(tmp_path, monkeypatch):
     parts, search = [], FaceFinder.search
-    monkeypatch.setattr(FaceFinder, "search", lambda *all_: parts.append(all_[3]) or search(*all_))
+    monkeypatch.setattr(
+        FaceFinder, "search", lambda *all_, known: parts.append(all_[3]) or search(*all_, known)
+    )
     empty, there = scene((1280, 720)), scene((1280, 720), (portrait(160), (900, 400)))
     assert len(summary(clip_of(tmp_path / "a.mp4", (empty, 3), (there, 2))).rows) == 1
     whole, (left, top, right, bottom) = parts
