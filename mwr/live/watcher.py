@@ -81,9 +81,10 @@ class Watcher:
         image, cropper = predictor.feeder.one(frame, copy=True), predictor.cropper(True, bgr)
         with self._lock:
             source = self._sources.get(name, (None,))[0]
-            stamper = source.stamper if source and source.stamper else Stamper()
-            stamped = stamper(image, seconds, cropper)
-            if not (source and source.stamper):
+            if source and source.stamper:
+                stamped = source.stamper(image, seconds, cropper)
+            else:
+                stamped = (stamper := Stamper())(image, seconds, cropper)
                 feed = Feed(self._free_name(name, name))
                 source = self._start(name, feed, partial(Source.follow, feed=feed))
                 source.stamper = stamper

@@ -22,7 +22,7 @@ from mwr.data.images.loading import Pixels, image_size
 from mwr.data.images.pictures import Size
 from mwr.errors import BundleError, ImageError
 from mwr.export.packing.forms import PIXELS, ROWS, quantises_as_it_runs
-from mwr.export.packing.results import DISTRIBUTION, FEATURES
+from mwr.export.packing.results import DISTRIBUTION, FEATURES, TURNED
 from mwr.export.packing.running import PackedFile
 from mwr.faces.detection import Face, FaceFinder
 from mwr.faces.drawn import drawn_face
@@ -63,6 +63,7 @@ class Checker:
         self._manifest, self._backend = bundle.manifest, backend
         self._file = PackedFile(model.SerializeToString())
         self._noisy = quantises_as_it_runs(model.graph) and len(backend.variant.encoders) == 1
+        self._spread = np.linalg.norm(backend.arrays["references"].std(axis=0))
         self._reporter = Reporter(bundle.manifest, backend.arrays, bundle.distribution())
         every = Extras(probabilities=True)
         self._chances = Chances(bundle.manifest, every) if bundle.manifest.distribution else None
@@ -131,8 +132,7 @@ class Checker:
         batch: Loading = backend.load(pixels)
         if self._noisy:
             errors = np.linalg.norm(found[FEATURES] - backend.embed(pixels)[0], axis=1)
-            spread = np.linalg.norm(backend.arrays["references"].std(axis=0))
-            wrong[FEATURES] = ~(errors <= _OF_THE_SPREAD * spread)
+            wrong[FEATURES] = ~(errors <= _OF_THE_SPREAD * self._spread)
             batch = nullcontext(FeatureBatch(backend, found[FEATURES][:, None]))
         expected = self._expected(batch, found, faces)
         for name, theirs in expected.items():
@@ -168,6 +168,7 @@ def _faces(found: Arrays, photo: Pixels) -> list[Face]:
         pose = pose_of(
             Detection(row[:14].astype(float).view(complex), row[14], 0), image_size(photo)
         )
+        pose = pose._replace(yaw=np.inf) if found[TURNED][at] else pose
         faces.append(Face(found["box"][at], row[14], found[PIXELS][at], pose))
     return faces
 

@@ -14,9 +14,10 @@ from mwr.export.packing.alignment import face_pixels
 from mwr.export.packing.detection import boxes, found_faces
 from mwr.export.packing.fixed import crops_of, largest_faces
 from mwr.export.packing.resizing import prepared, size_of
-from mwr.export.packing.results import DISTRIBUTION, FEATURES, results
+from mwr.export.packing.results import DISTRIBUTION, FEATURES, TURNED, Faces, results
+from mwr.export.packing.turns import is_turned, may_be_turned
 from mwr.export.packing.walk import Source
-from mwr.graphs.control import for_each
+from mwr.graphs.control import either, for_each
 from mwr.graphs.folding import fold_shapes
 from mwr.graphs.models import BATCH
 from mwr.graphs.values import Graph, Value
@@ -24,7 +25,7 @@ from mwr.onnx_runtime import cpu_session
 
 PIXELS, ROWS = "pixels", "rows"
 """The encoder's input, and the detector's rows."""
-FOR_THE_CHECK = (DISTRIBUTION, FEATURES, PIXELS, ROWS)
+FOR_THE_CHECK = (DISTRIBUTION, FEATURES, PIXELS, ROWS, TURNED)
 """The outputs that are removed before the file is written."""
 _PHOTO = ("height", "width", 3)
 _CUBIC_FROM_OPSET = 20
@@ -50,7 +51,9 @@ def for_faces(source: Source) -> onnx.ModelProto:
     def rank(face: Value) -> dict[str, Value]:
         points, keep_crops = face[4:14].reshape(5, 2), manifest.subject == FACES
         images = _as_batch(face_pixels(photo, points, manifest.preprocessing, keep_crops), manifest)
-        found = results(images, source, (face.with_axis(0), size_of(photo))) | {PIXELS: images}
+        unsure = may_be_turned(row := face.with_axis(0))
+        turned = either(unsure, lambda: is_turned(images, row, 1), lambda: unsure)
+        found = results(images, source, Faces(row, size_of(photo), turned)) | {PIXELS: images}
         return {name: each.reshape(*shapes.get(name, [])) for name, each in found.items()}
 
     found = {"box": boxes(faces, size_of(photo)).astype(np.int32), "score": faces[:, 14]}
@@ -65,7 +68,8 @@ def for_frames(source: Source, frame: Size, most: int) -> onnx.ModelProto:
     images = crops_of(planes, faces, frame, most, source.manifest.preprocessing)
     used = (faces[:, 14:] > 0).astype(np.float32)
     found = {"box": (boxes(faces, size) * used).astype(np.int32), "score": faces[:, 14]}
-    found |= results(images, source, (faces, size)) | {PIXELS: images.astype(np.uint8), ROWS: faces}
+    found |= results(images, source, Faces(faces, size, is_turned(images, faces, most)))
+    found |= {PIXELS: images.astype(np.uint8), ROWS: faces}
     model = _model(source, found | {"unfamiliar": found["unfamiliar"].astype(np.int32)}, most)
     if quantises_as_it_runs(model.graph):
         raise BundleError("no accelerator runs a transformer's INT8: use --precision fp16")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import or_
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,12 +22,19 @@ DISTRIBUTION = "distribution"
 """The probabilities before any are withheld."""
 FEATURES = "features"
 """Those of the first encoder."""
+TURNED = "turned"
 
 
-def results(
-    images: Value, source: Source, faces: tuple[Value, Value] | None = None
-) -> dict[str, Value]:
-    """Each has a row an image. For faces, `faces` has the detector's rows and the photo's size."""
+class Faces(NamedTuple):
+    rows: Value
+    """The detector's."""
+    size: Value
+    """The photo's."""
+    turned: Value
+
+
+def results(images: Value, source: Source, faces: Faces | None = None) -> dict[str, Value]:
+    """Each has a row an image."""
     manifest, walk = source.manifest, walked(images, source)
     method, units = manifest.method, manifest.units
     place, value = walk.place, walk.value
@@ -55,12 +63,13 @@ def results(
         found["interval"] = as_rank(_around(place, *ends, method))
     found["familiarity"] = _familiarity(walk, source.arrays)
     unfamiliar = found["familiarity"] < (
-        _least_familiarity(faces[0][:, 14]) if faces else UNFAMILIAR
+        _least_familiarity(faces.rows[:, 14]) if faces else UNFAMILIAR
     )
     if faces:
         tone = tone_of(images.astype(np.float32).transpose(0, 3, 1, 2))
-        unused = faces[0][:, 14] <= 0
-        unfamiliar = reduce(or_, faults(pose_of(*faces), tone).values(), unfamiliar | unused)
+        doubts = faults(pose_of(faces.rows, faces.size), tone).values()
+        unused, found[TURNED] = faces.rows[:, 14] <= 0, faces.turned
+        unfamiliar = reduce(or_, doubts, unfamiliar | unused | faces.turned)
     found["unfamiliar"] = unfamiliar
     if distribution:
         found[DISTRIBUTION] = found["probabilities"]

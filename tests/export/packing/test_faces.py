@@ -13,14 +13,15 @@ from mwr.data.images.pictures import Photo
 from mwr.export.packing.alignment import face_pixels
 from mwr.export.packing.detection import unbeaten
 from mwr.export.packing.results import _least_familiarity
+from mwr.export.packing.running import PackedFile
 from mwr.faces.alignment import align
 from mwr.faces.looks import Detection, distinct
 from mwr.graphs.values import Graph
 from tests.clips import scene
-from tests.export.packing.photos import faces_file, three_faces, tomato
+from tests.export.packing.photos import faces_file, fixed_file, three_faces, tomato
 from tests.export.packing.test_command import outputs
 from tests.export.packing.test_resizing import through
-from tests.support import AGES, mwr, portrait, refusal
+from tests.support import AGES, DATA, mwr, needs_data, portrait, refusal
 
 PREPROCESSING = Bundle(AGES).manifest.preprocessing
 
@@ -111,6 +112,20 @@ def test_a_face_that_was_left_out_hides_no_other():
 def test_the_less_sure_a_face_the_more_familiar_it_must_be():
     scores, shares = np.linspace(0.6, 1, 401, dtype="f"), np.arange(0.0003, 1, 0.01)[:, None]
     assert ((shares < through(_least_familiarity, scores)) == is_unfamiliar(shares, scores)).all()
+
+
+@needs_data
+@pytest.mark.parametrize("form", [faces_file, fixed_file])
+def test_a_face_on_its_head_gets_no_chance_and_an_upright_one_keeps_its_own(made, ages, form):
+    file, found = PackedFile(form(made)), 0
+    for path in sorted((DATA / "fgnet").glob("*.JPG"))[::2]:
+        photo = Image.open(path).convert("RGB")
+        turned = file(file.fitted(photo.rotate(180)))
+        assert turned["unfamiliar"].all() and np.isnan(turned["probabilities"]).all(), path.name
+        found += len(turned["rank"])
+        if not ages.predict(upright := file.fitted(photo)).unfamiliar:
+            assert not file(upright)["unfamiliar"][0], path.name
+    assert found > 15
 
 
 def test_a_users_photos_are_counted_and_a_turned_face_is_missed(bundle, tmp_path):
