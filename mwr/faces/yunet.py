@@ -1,6 +1,7 @@
 """Looks and cuts on the CPU: YuNet in ONNX Runtime, and OpenCV's warp."""
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -13,6 +14,7 @@ from mwr.errors import InputError, brief, first_line, require
 from mwr.faces.alignment import cut_out
 from mwr.faces.looks import Cut, Detection, Look
 from mwr.faces.options import DETECTOR_GRAPH, YUNET
+from mwr.machine import usable_cores
 from mwr.method.arrays import Array
 from mwr.onnx_runtime import cpu_session, import_onnxruntime
 
@@ -21,6 +23,8 @@ class YuNet:
     """A `Detector`. Each call runs on its caller's thread."""
 
     def __init__(self, path: Path = YUNET) -> None:
+        # More runs at once would be no faster, and the session would keep the memory of each.
+        self._cores = threading.Semaphore(usable_cores())
         self._freeing = import_onnxruntime().RunOptions()
         self._freeing.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         with reading_detector(path):
@@ -43,7 +47,8 @@ class YuNet:
 
     def _rows(self, pixels: Array, least_score: float) -> Array:
         inputs = {"picture": pixels, "least_score": np.array(least_score, np.float32)}
-        rows: Array = self._session.run(None, inputs)[0]
+        with self._cores:
+            rows: Array = self._session.run(None, inputs)[0]
         return rows
 
 

@@ -16,6 +16,7 @@ from mwr.method.arrays import Array
 
 OFFSET = "features_offset"
 _TYPES = quantization.QuantType
+_LAYERS, _BETWEEN_LAYERS = ("Conv", "MatMul"), ("Relu", "MaxPool", "Add")
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -47,26 +48,45 @@ def quantised_layers(model: onnx.ModelProto, narrow: onnx.ModelProto) -> list[st
     return [n.name for n in model.graph.node if n.op_type == "MatMul" and n.name not in kept]
 
 
+def ranges_of(model: onnx.ModelProto, images: Array) -> Any:
+    """Those of the activations, for `to_int8` on any device.
+
+    The mean of each image's range leaves rare outliers outside, and gives the rest more levels.
+    """
+    with TemporaryDirectory() as scratch, quietly():
+        onnx.save(model, source := Path(scratch, "float.onnx"))
+        calibrator = quantization.create_calibrator(
+            source,
+            [*_LAYERS, *_BETWEEN_LAYERS],
+            str(Path(scratch, "measuring.onnx")),
+            extra_options={"moving_average": True},
+        )
+        calibrator.collect_data(_Calibration(images))
+        return calibrator.compute_data()
+
+
 def to_int8(
-    model: onnx.ModelProto, layers: Sequence[str], device: str, images: Array
+    model: onnx.ModelProto, layers: Sequence[str], device: str, ranges: Any
 ) -> onnx.ModelProto:
-    """Those layers in the form of INT8 that is fastest on `device`, calibrated on `images`."""
+    """Those layers in the form of INT8 that is fastest on `device`."""
     nodes = [node for node in model.graph.node if node.name in layers]
     if not nodes:
         raise BundleError("every layer of this encoder changes its features too much in INT8")
     # Seven-bit weights, since a processor without VNNI saturates on eight.
-    common = {"per_channel": True, "reduce_range": device == "cpu", "weight_type": _TYPES.QInt8}
+    common = {"per_channel": True, "reduce_range": device == "cpu"}
     with TemporaryDirectory() as scratch, quietly():
         source, target = Path(scratch, "float.onnx"), Path(scratch, "int8.onnx")
-        onnx.save(model, source)
         if device == "cpu" and nodes[0].op_type == "MatMul":
             # A transformer's ranges vary too much between images to be fixed ahead.
+            onnx.save(model, source)
             quantization.quantize_dynamic(
                 source, target, ["MatMul"], nodes_to_quantize=layers, **common
             )
         else:
-            options = common | _static(model, nodes, device)
-            quantization.quantize_static(source, target, _Calibration(images), **options)
+            own, options = copy.deepcopy((model, ranges)), common | _static(model, nodes, device)
+            quantiser = quantization.QDQQuantizer(own[0], tensors_range=own[1], **options)
+            quantiser.quantize_model()
+            quantiser.model.save_model_to_file(target)
         narrow = onnx.load(target)
     standard = [entry for entry in narrow.opset_import if not entry.domain]
     del narrow.opset_import[:], narrow.metadata_props[:]
@@ -78,31 +98,31 @@ def transformer_in_int8(
     model: onnx.ModelProto, layers: Sequence[str], offset: Sequence[float]
 ) -> onnx.ModelProto:
     """For a CPU, where it takes no images."""
-    narrow = to_int8(with_plain_weights(model), layers, "cpu", np.empty(0))
+    narrow = to_int8(with_plain_weights(model), layers, "cpu", None)
     add_offset(narrow, np.array(offset, np.float32))
     return narrow
 
 
 def _static(model: onnx.ModelProto, nodes: list[onnx.NodeProto], device: str) -> dict[str, Any]:
     """For a graph of quantise and dequantise nodes, whose ranges are fixed."""
-    # The mean of each image's range leaves rare outliers outside, and gives the rest more levels.
-    extra: dict[str, Any] = {"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05}
+    extra: dict[str, Any] = {}
     if device == "cpu":
         # ONNX Runtime fuses unsigned activations, if every operator between two Convs is quantised.
         narrow = {node.output[0] for node in nodes}
         for node in model.graph.node:
-            if node.op_type in ("Relu", "MaxPool", "Add") and narrow.issuperset(node.input):
+            if node.op_type in _BETWEEN_LAYERS and narrow.issuperset(node.input):
                 nodes = [*nodes, node]
                 narrow.add(node.output[0])
     else:
         # TensorRT takes only symmetric INT8 and float biases, and fuses what follows a Conv itself.
         extra |= {"ActivationSymmetric": True, "QuantizeBias": False}
-        extra["OpTypesToExcludeOutputQuantization"] = ["Conv", "MatMul"]
+        extra["OpTypesToExcludeOutputQuantization"] = list(_LAYERS)
     return {
-        "quant_format": quantization.QuantFormat.QDQ,
+        "weight_qType": _TYPES.QInt8,
+        "nodes_to_exclude": [],
         "op_types_to_quantize": sorted({node.op_type for node in nodes}),
         "nodes_to_quantize": [node.name for node in nodes],
-        "activation_type": _TYPES.QUInt8 if device == "cpu" else _TYPES.QInt8,
+        "activation_qType": _TYPES.QUInt8 if device == "cpu" else _TYPES.QInt8,
         "extra_options": extra,
     }
 

@@ -12,6 +12,7 @@ from time import monotonic
 from mwr.data.video.live import SECONDS_TO_WAIT
 from mwr.data.video.reading import Frame
 from mwr.errors import ImageError
+from mwr.machine import release_freed_memory
 
 log = logging.getLogger(__name__)
 
@@ -117,6 +118,7 @@ def keep_reading(
         except (ImageError, OSError) as error:
             feed.put(Down(str(error)))
         if opened:
+            release_freed_memory()  # The next decoder's frames would not fit the holes of this one.
             patience = min(max(2 * (opened - start), _LEAST_TO_OPEN), SECONDS_TO_WAIT)
         pause = _FIRST_PAUSE if opened and monotonic() - opened > _LONGEST_PAUSE else pause
         if feed.stopped.wait(pause):

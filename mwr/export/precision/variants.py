@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import onnx
@@ -19,7 +20,7 @@ from mwr.export.precision.sensitivity import harmless_layers
 from mwr.export.variant_files import write_variant
 from mwr.export.verification import IMAGES, Expected, verify
 from mwr.graphs.fp16 import to_fp16, to_fp32
-from mwr.graphs.int8 import add_offset, to_int8, with_plain_weights
+from mwr.graphs.int8 import add_offset, ranges_of, to_int8, with_plain_weights
 from mwr.graphs.models import weights_of
 from mwr.method.arrays import Array, Arrays
 from mwr.onnx_runtime import cpu_session
@@ -46,8 +47,8 @@ class Precisions:
     """For each encoder."""
     held: Sequence[Sample]
     """Labelled images that the model was not trained on. There may be none."""
-    _studied: dict[int, tuple[list[str], Array]] = field(default_factory=dict)
-    """What both forms of INT8 need of an encoder: its harmless layers, and some exact features."""
+    _studied: dict[int, tuple[list[str], Any, Array]] = field(default_factory=dict)
+    """What both forms of INT8 need of an encoder: its harmless layers, ranges and features."""
 
     def add(self, wanted: Sequence[str]) -> Outcome:
         """The draft keeps its most exact precision if that is wanted, or if auto needs it."""
@@ -116,9 +117,10 @@ class Precisions:
             return encode(cpu_session(encoder.SerializeToString()), images[:_FOR_OFFSET], 1)
 
         if index not in self._studied:
-            self._studied[index] = harmless_layers(model, images[:_FOR_LAYERS]), features(model)
-        layers, exact = self._studied[index]
-        narrow = to_int8(model, layers, form.partition("-")[2], images)
+            layers = harmless_layers(model, images[:_FOR_LAYERS])
+            self._studied[index] = layers, ranges_of(model, images), features(model)
+        layers, ranges, exact = self._studied[index]
+        narrow = to_int8(model, layers, form.partition("-")[2], ranges)
         rounded = features(narrow)
         add_offset(narrow, offset := (exact - rounded).mean(axis=0))
         if not index:

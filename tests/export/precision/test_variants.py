@@ -12,7 +12,7 @@ from mwr.bundle.reader import Bundle
 from mwr.export.precision import variants as precisions
 from mwr.export.precision.scoring import _fault
 from mwr.export.precision.sensitivity import harmless_layers
-from mwr.graphs.int8 import to_int8
+from mwr.graphs.int8 import ranges_of, to_int8
 from mwr.graphs.values import Graph
 from mwr.onnx_runtime import cpu_session
 from mwr.runtime.backends.probe import synthetic_images
@@ -43,6 +43,17 @@ def test_a_bundle_gains_int8_without_pytorchs_weights(half, glasses, pictures, t
     with Predictor(out, "cpu", precision="int8") as narrow, Predictor(half, "cpu") as wide:
         ranks = [each.predict_batch(pictures, columns=True).rank for each in (narrow, wide)]
     assert np.mean(ranks[0] == ranks[1]) > 0.9
+
+
+def test_both_forms_of_int8_share_one_calibration(half, glasses, tmp_path, monkeypatch):
+    measured = []
+    monkeypatch.setattr(
+        precisions, "ranges_of", lambda *all_: measured.append(1) or ranges_of(*all_)
+    )
+    options = ("--precision", "int8", "--references", glasses / "train")
+    said = mwr("export", half, "--out", tmp_path / "b.mwr", *options).stderr
+    assert "int8-cpu on" in said and "int8-cuda on" in said
+    assert len(measured) == len(Bundle(half).manifest.variants[0].encoders)
 
 
 def test_auto_passes_over_an_int8_that_is_worse(half, glasses, tmp_path, monkeypatch):
@@ -119,7 +130,7 @@ def test_the_layer_that_meets_an_outlier_stays_in_floating_point(kind):
     assert sorted(layers) == sorted([names[0], names[2]])
     exact, narrow = (
         cpu_session(each.SerializeToString()).run(None, {"images": images})[0]
-        for each in (model, to_int8(model, layers, "cpu", images))
+        for each in (model, to_int8(model, layers, "cpu", ranges_of(model, images)))
     )
     assert 0 < np.abs(narrow - exact).mean() < 0.1 * exact.std()
 
