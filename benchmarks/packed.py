@@ -21,6 +21,7 @@ import numpy as np
 from PIL import Image
 
 import mwr
+from benchmarks import release
 from benchmarks.scenes import AGES
 from benchmarks.web_page import browsing, installed
 from mwr.data.images.loading import Pixels
@@ -35,8 +36,7 @@ Photos = Iterable[tuple[Pixels, float]]
 """Each with its true age."""
 Run = Callable[[Pixels], Arrays]
 
-_BEFORE = "ffcbf6b"
-"""Release 0.3.0, whose page is the baseline."""
+_PAGE = "examples/web/index.html"
 # VmHWM is this program's own peak, where getrusage would give its parent's too.
 _PEAK = """
 import sys, numpy, onnxruntime
@@ -106,8 +106,7 @@ def peak_mb(file: Path, photo: Pixels) -> float:
 def in_browser(file: Path, photo: Pixels) -> dict[str, Any]:
     """What each page says after six seconds of a camera, on average. They take turns."""
     site, rates = installed("web", file.parent), dict[str, list[float]](index=[], before=[])
-    before = subprocess.check_output(["git", "show", f"{_BEFORE}:examples/web/index.html"])
-    (site / "before.html").write_bytes(before)
+    (release.unpacked(site, _PAGE) / _PAGE).rename(site / "before.html")
     Image.fromarray(photo).save(site / "photo.png")
     with browsing(site, Image.fromarray(photo)) as (page, address):
         for name in [*rates] * 3:

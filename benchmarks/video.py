@@ -8,6 +8,7 @@ DATA holds appa-real/, aaf/ and footage/.
 import json
 import random
 import statistics
+import subprocess
 import sys
 import time
 from collections import defaultdict, deque
@@ -19,7 +20,7 @@ from typing import Any
 from PIL import ImageOps
 
 import mwr
-from benchmarks import scenes
+from benchmarks import release, scenes
 from mwr.batch.rows import Ranker
 from mwr.batch.sources import expand
 from mwr.batch.tracks import Summariser
@@ -33,6 +34,15 @@ from mwr.runtime.video.ranking import VideoRanker
 PAIRS, FPS, SECONDS, ROUNDS = 100, 10, 20, 5
 PEOPLE = {"sign": 1, "head": 1, "face": 3, "classroom": 4}
 MODES = {"rows": False, "summary": True}
+# It prints its CPU time for a clip, when it has ranked a few frames.
+_OF_THE_RELEASE = """
+import itertools, sys, time, mwr
+with mwr.Predictor("models/ages.mwr", "cpu", threads=1) as model:
+    for frames in (25, None):
+        start = time.process_time()
+        sum(map(len, itertools.islice(model.predict_video(sys.argv[1]), frames)))
+    print(time.process_time() - start)
+"""
 
 
 def _tracks(model: mwr.Predictor, frames: Iterable[Frame], only_people: bool) -> int:
@@ -101,8 +111,8 @@ def split(model: mwr.Predictor, data: Path) -> dict[str, Any]:
     return found
 
 
-def _cost(model: mwr.Predictor, clip: str) -> dict[str, Any]:
-    """Milliseconds of CPU time for each frame. The three ways take turns."""
+def _cost(model: mwr.Predictor, clip: str, before: Path) -> dict[str, Any]:
+    """Milliseconds of CPU time for each frame. The ways take turns with the release in `before`."""
 
     def summary() -> list[Any]:
         own, people = Summariser(model.manifest, NO_EXTRAS), list[Any]()
@@ -116,10 +126,13 @@ def _cost(model: mwr.Predictor, clip: str) -> dict[str, Any]:
         "summary": summary,
     }
     seconds, ranks = defaultdict[str, list[float]](list), {}
-    for way in [*ways] * ROUNDS:
-        start = time.process_time()
-        ranks[way] = [each.get("track_rank") for each in ways[way]()]
-        seconds[way].append(time.process_time() - start)
+    for _ in range(ROUNDS):
+        for way, run in ways.items():
+            start = time.process_time()
+            ranks[way] = [each.get("track_rank") for each in run()]
+            seconds[way].append(time.process_time() - start)
+        said = subprocess.check_output([sys.executable, "-c", _OF_THE_RELEASE, clip], cwd=before)
+        seconds["before"].append(float(said))
     medians = {way: statistics.median(own) for way, own in seconds.items()}
     return {way: 1000 * own / 25 / SECONDS for way, own in medians.items()} | {"ranks": ranks}
 
@@ -136,7 +149,8 @@ def costs(model: mwr.Predictor, data: Path, folder: Path) -> dict[str, Any]:
         )
         for name, own in sources.items()
     }
-    return {name: _cost(model, str(clip)) for name, clip in clips.items()}
+    before = release.unpacked(folder / "release", "mwr", "models/ages.mwr")
+    return {name: _cost(model, str(clip), before) for name, clip in clips.items()}
 
 
 if __name__ == "__main__":

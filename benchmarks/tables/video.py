@@ -18,13 +18,13 @@ def tracks_table() -> str:
 
 
 def costs_table() -> str:
-    found, ways = result_of("video")["costs"], ("decoding", "rows", "summary")
+    found, ways = result_of("video")["costs"], ("decoding", "before", "rows", "summary")
     rows = [
         [name, *(f"{found[key][way]:.2f}" for way in ways)]
         for key, name in (("person", "One person"), ("empty", "An empty room"))
     ]
-    header = "CPU time for a 720p frame, in ms", "Decoding alone", "Rows for each frame"
-    return markdown((*header, "`--summary`"), rows)
+    header = "CPU time for a 720p frame, in ms", "Decoding alone", "Rows in release 0.3.0"
+    return markdown((*header, "Rows for each frame", "`--summary`"), rows)
 
 
 def decisions_table() -> str:

@@ -35,8 +35,9 @@ _HINT, UPRIGHT = 0.3, 0.92
 # photo does not gain a face that is not there.
 _TURNED, _TURNED_FACE = 0.8, 0.88
 LARGE_SHARE = 0.45
-# A part of a picture that is no longer than this in the first look needs no second.
-_SMALL_PART = 320
+# A part of a frame that is no longer than this in the first look needs no second. Someone in a
+# frame of so many pixels keeps much of it changing, so those parts are searched at the least scale.
+_SMALL_PART, _LARGE_FRAME = 320, 900_000
 # A lone face of 32 pixels can get as low a score as this, and then a high one in a close look. So
 # the best few of such small hints get one: one for so many of the picture's pixels, up to a limit.
 _FAINT, _SMALL_SIDE, _PIXELS_FOR_A_HINT, _MOST_HINTS = 0.03, 64, 250_000, 32
@@ -133,9 +134,11 @@ class FaceFinder:
         The faces that are `known` in its picture can show which way is up.
         """
         region = part or (0, 0, *picture.size)
-        (fine, coarse), least = _views(picture, region), min(self._least, _HINT)
+        is_part, least = _size(region) != picture.size, min(self._least, _HINT)
+        busy = is_part and known and math.prod(picture.size) >= _LARGE_FRAME
+        fine, coarse = _views(picture, region, LEAST_FINE_SCALE if busy else FINE_SCALE)
         faint: list[Detection] = []
-        small_part = _size(region) != picture.size and max(fine.size) <= _SMALL_PART
+        small_part = is_part and max(fine.size) <= _SMALL_PART
 
         def look(turn: int) -> list[Detection]:
             (found,) = self.detector.look([Look(fine, turn, _FAINT)])
@@ -227,14 +230,14 @@ def _size(region: Region) -> Size:
     return region[2] - region[0], region[3] - region[1]
 
 
-def whole_sizes(size: Size) -> tuple[Size, Size]:
+def whole_sizes(size: Size, most: float = FINE_SCALE) -> tuple[Size, Size]:
     """Those of the fine look and of the coarse one."""
-    fine = _scaled(size, fine_scale(*size))
+    fine = _scaled(size, min(most, fine_scale(*size)))
     return fine, _scaled(fine, max(COARSE_SHARE, COARSE_SIDE / max(fine)))
 
 
-def _views(picture: Picture, whole: Region) -> tuple[View, View]:
-    size, small = whole_sizes(_size(whole))
+def _views(picture: Picture, whole: Region, most: float) -> tuple[View, View]:
+    size, small = whole_sizes(_size(whole), most)
     fine = View(picture, whole, size, size)
     frame = small[0] + 2 * COARSE_MARGIN, small[1] + 2 * COARSE_MARGIN
     return fine, View(picture, whole, small, frame, (COARSE_MARGIN, COARSE_MARGIN), fine)

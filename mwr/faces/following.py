@@ -90,8 +90,8 @@ class Follower:
             self._searched, self._unsearched = frame.time, 0
         if regions == [(0, 0, *frame.picture.size)]:
             self._searched_whole = frame.time
-        search = partial(self._finder.search, frame.picture, self._turn, known=known)
-        found = distinct(each for part in regions for each in search(part))
+        search = partial(self._finder.search, frame.picture, self._turn)
+        found = distinct(each for part in regions for each in search(part, known))
         self._turn = found[0].turn if found else self._turn
         return others(found, known)
 

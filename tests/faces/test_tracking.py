@@ -143,5 +143,5 @@ def test_a_face_is_ranked_when_that_could_tell_something():
         if tracker.needs_rank(new, [new]):
             asked, new.own = [*asked, n], replace(ADULT)
         tracker.add(new.time, [new])
-    assert asked == [0, 1, 2, 3, 4, 9, 14, 16, 21, 22, 27]
+    assert asked == [0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 16, 19, 22, 26]
     assert [(each.number, each.frames) for each in tracker.tracks] == [(0, 30)]

@@ -51,6 +51,7 @@ class Photo:
     def __init__(self, source: Image.Image | Pixels, bgr: bool = False) -> None:
         self._source, self._bgr, self.size = source, bgr, image_size(source)
         self._array = source if isinstance(source, np.ndarray) else None
+        self._rgb = None if bgr else self._array
 
     def image(self) -> Image.Image:
         if isinstance(self._source, np.ndarray):
@@ -65,18 +66,21 @@ class Photo:
     def part(self, region: Region, size: Size) -> Pixels:
         import cv2
 
-        if isinstance(self._source, np.ndarray) and region != (0, 0, *self.size):
-            some = Photo(self._source[region[1] : region[3], region[0] : region[2]], self._bgr)
-            return some.part((0, 0, *some.size), size)
+        (left, top, right, bottom), whole = region, region == (0, 0, *self.size)
         # A linear filter antialiases only as far as a half, so a mean of whole pixels goes first.
-        step = max(1, min((region[2] - region[0]) // size[0], (region[3] - region[1]) // size[1]))
-        if (region[2] - region[0]) % step or (region[3] - region[1]) % step:
+        step = max(1, min((right - left) // size[0], (bottom - top) // size[1]))
+        if step == 1 and whole and self._rgb is None:
+            self._rgb = np.asarray(self.image())  # Its faces are then cut from this.
+        if step == 1 and self._rgb is not None:
+            return np.asarray(cv2.resize(self._rgb[top:bottom, left:right], size), np.uint8)
+        if isinstance(self._source, np.ndarray) and not whole:
+            some = Photo(self._source[top:bottom, left:right], self._bgr)
+            return some.part((0, 0, *some.size), size)
+        if (right - left) % step or (bottom - top) % step:
             return np.asarray(
                 self.image().resize(size, Image.Resampling.BILINEAR, region, reducing_gap=1)
             )
-        whole = region == (0, 0, *self.size) and step == 1
-        pixels = np.asarray(self.image() if whole else self.image().reduce(step, region))
-        return np.asarray(cv2.resize(pixels, size), np.uint8)
+        return np.asarray(cv2.resize(np.asarray(self.image().reduce(step, region)), size), np.uint8)
 
     def sketch(self, step: int) -> Pixels:
         """Green stands for the brightness."""

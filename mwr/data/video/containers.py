@@ -29,12 +29,13 @@ def holds_video(name: str) -> bool:
 
 
 def read_file(name: str, every: int) -> Iterator[tuple[int, float, Picture]]:
+    av = require("av", "video")
     try:
         with _open(name) as container:
             reading = Reading(container)
             yield from reading.shown(every)
             reading.check()
-    except require("av", "video").FFmpegError as error:
+    except av.FFmpegError as error:
         raise ImageError(f"not a readable video: {error.strerror}") from None
 
 

@@ -81,14 +81,27 @@ def test_a_summary_counts_every_frame_and_ranks_few(tmp_path):
 
 def test_only_what_has_changed_is_searched(tmp_path, monkeypatch):
     parts, search = [], FaceFinder.search
-    monkeypatch.setattr(
-        FaceFinder, "search", lambda *all_, known: parts.append(all_[3]) or search(*all_, known)
-    )
+    monkeypatch.setattr(FaceFinder, "search", lambda *all_: parts.append(all_[3]) or search(*all_))
     empty, there = scene((1280, 720)), scene((1280, 720), (portrait(160), (900, 400)))
     assert len(summary(clip_of(tmp_path / "a.mp4", (empty, 3), (there, 2))).rows) == 1
     whole, (left, top, right, bottom) = parts
     assert whole == (0, 0, 1280, 720)
     assert 840 < left < 900 and 340 < top < 400 and 1060 < right < 1120 and 588 < bottom < 650
+
+
+def test_a_small_face_that_comes_in_beside_a_known_one_is_found_at_once(tmp_path):
+    first, small = (portrait(400), (100, 100)), (portrait(80), (900, 400))
+    stays = (scene((1280, 720), first), 1), (scene((1280, 720), first, small), 1)
+    rows = summary(clip_of(tmp_path / "a.mp4", *stays)).rows
+    assert [row["frames"] for row in rows] == [20, 10] and rows[1]["doubt"] == "small"
+
+
+@needs_data
+def test_a_short_visits_summary_is_near_the_rows_last_rank(ages):
+    """The first views of these two are not like the rest."""
+    for clip in (FOOTAGE / "sign-thanks.mkv", FOOTAGE / "sign-again.mkv"):
+        *_, (last,) = ages.predict_video(clip)
+        assert abs(summary(clip).rows[0]["track_rank"] - last.track_rank) <= 1.5
 
 
 def test_someone_who_comes_in_too_slowly_to_change_a_frame_is_found(tmp_path):

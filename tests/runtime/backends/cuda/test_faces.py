@@ -13,7 +13,7 @@ from PIL import Image
 
 from mwr import BackendError, Batcher, MWRError, Predictor, Watcher
 from mwr.data.images.pictures import Photo
-from mwr.faces.detection import _views
+from mwr.faces.detection import FINE_SCALE, _views
 from mwr.faces.looks import Look
 from mwr.faces.yunet import YuNet
 from mwr.runtime import build
@@ -176,7 +176,7 @@ def test_the_search_can_be_kept_on_the_cpu(card):
 
 @given(st.integers(1, 20_000), st.integers(1, 20_000), st.integers(0, 1))
 def test_a_canvas_holds_every_look(width, height, turn):
-    for view in _views(None, (0, 0, width, height)):
+    for view in _views(None, (0, 0, width, height), FINE_SCALE):
         size = Look(view, turn, 0).size
         assert np.all(np.less_equal(size, PLAN.canvas_for(size)))
 
