@@ -104,7 +104,7 @@ def peak_mb(file: Path, photo: Pixels) -> float:
 
 
 def in_browser(file: Path, photo: Pixels) -> dict[str, Any]:
-    """What each page says after six seconds of a camera, on average. They take turns."""
+    """What each page says after fifteen seconds of a camera, on average. They take turns."""
     site, rates = installed("web", file.parent), dict[str, list[float]](index=[], before=[])
     (release.unpacked(site, _PAGE) / _PAGE).rename(site / "before.html")
     Image.fromarray(photo).save(site / "photo.png")
@@ -115,7 +115,7 @@ def in_browser(file: Path, photo: Pixels) -> dict[str, Any]:
             page.get_by_label("Photo").set_input_files(site / "photo.png")
             page.get_by_role("listitem").wait_for()
             page.get_by_role("button", name="Use the camera").click()
-            page.wait_for_timeout(6000)
+            page.wait_for_timeout(15_000)
             said = re.fullmatch(
                 r"Faces: 1\. (\S+) frames.*", page.get_by_role("status").inner_text()
             )
