@@ -14,13 +14,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import av
 import cv2
 import numpy as np
 from PIL import Image
 
 import mwr
-from benchmarks.scenes import AGES
+from benchmarks.scenes import AGES, HD, write_clip
 from mwr.bench.speed.processes import process_costs
 from mwr.data.lists.samples import read_list
 from mwr.machine import processor_name, usable_cores
@@ -28,22 +27,18 @@ from mwr.machine import processor_name, usable_cores
 FACES = {"faces": True, "device": "cpu"}
 
 
-def _write_clip(path: Path, data: Path, frames: int) -> Path:
+def _passing(path: Path, data: Path, frames: int) -> Path:
     """720p at 30 frames a second: two photos that pass each other, back and forth."""
     photos = [mwr.load_image(data / "fgnet" / name) for name in ("001A28.JPG", "002A12.JPG")]
     photos = [photo.resize((260, 260 * photo.height // photo.width)) for photo in photos]
-    with av.open(str(path), "w") as file:
-        stream: Any = file.add_stream(
-            "libx264", rate=30, options={"preset": "ultrafast", "crf": "23"}
-        )
-        stream.width, stream.height, stream.pix_fmt = 1280, 720, "yuv420p"
-        for number in range(frames):
-            image, x = Image.new("RGB", (1280, 720), (90, 100, 110)), 8 * abs(number % 240 - 120)
-            image.paste(photos[0], (20 + x, 120))
-            image.paste(photos[1], (1000 - x, 230))
-            file.mux(stream.encode(av.VideoFrame.from_image(image)))
-        file.mux(stream.encode())
-    return path
+
+    def frame(number: int) -> Image.Image:
+        image, x = Image.new("RGB", HD, (90, 100, 110)), 8 * abs(number % 240 - 120)
+        image.paste(photos[0], (20 + x, 120))
+        image.paste(photos[1], (1000 - x, 230))
+        return image
+
+    return write_clip(path, map(frame, range(frames)), 30)
 
 
 def _inside(row: dict[str, Any], box: Sequence[int]) -> bool:
@@ -52,7 +47,7 @@ def _inside(row: dict[str, Any], box: Sequence[int]) -> bool:
 
 
 def rates(data: Path, folder: Path) -> dict[str, Any]:
-    inputs = [data / "fgnet", _write_clip(folder / "clip.mp4", data, 121)]
+    inputs = [data / "fgnet", _passing(folder / "clip.mp4", data, 121)]
     options: Any = FACES | {"batch": 1, "seconds": 6, "start_up": False}
     found = mwr.bench.bench(AGES, inputs, **options)
     return {
@@ -62,7 +57,7 @@ def rates(data: Path, folder: Path) -> dict[str, Any]:
 
 
 def video(data: Path, folder: Path) -> dict[str, Any]:
-    clips = [_write_clip(folder / f"{count}.mp4", data, count) for count in (120, 1200)]
+    clips = [_passing(folder / f"{count}.mp4", data, count) for count in (120, 1200)]
     peaks = [process_costs(str(AGES), [str(each)], [1], FACES, 1)[0] for each in clips]
     return {"peak_mb": [each["peak_host_mb"] for each in peaks]}
 

@@ -32,13 +32,13 @@ def decisions_table() -> str:
         [
             str(each["cameras"]),
             f"`{each['options'][-1]}`" if each["options"] else "",
-            *(str(each[key]) for key in ("visits", "decided_once")),
+            *(str(each[key]) for key in ("visits", "decided_once", "decided_again")),
             *(f"{each[key]:.2f} s" for key in ("median", "p95")),
             f"{each['cores']:.2f}",
         ]
         for each in result_of("watching")["decisions"]
     ]
-    header = "Cameras", "Second model", "Visits", "Decided exactly once"
+    header = "Cameras", "Second model", "Visits", "Decided once", "Twice"
     return markdown((*header, "Median delay", "95% within", "Cores used"), rows)
 
 

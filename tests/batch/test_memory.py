@@ -22,13 +22,15 @@ def test_crops_of_all_ages():
     assert many < one + 20
 
 
-def test_twelve_megapixel_photos_that_need_turning(tmp_path):
+@pytest.mark.parametrize(("backend", "most"), [("onnxruntime", 300), ("auto", 420)])
+def test_twelve_megapixel_photos_that_need_turning(tmp_path, backend, most):
+    """`auto` can take OpenVINO, which needs 120 MB more for itself."""
     photo, exif = Image.new("RGB", (3000, 4000), "grey"), Image.Exif()
     photo.paste(Image.open(min((UTK / "utk").glob("30_*"))).resize((900, 900)), (1000, 1000))
     exif[ExifTags.Base.Orientation] = 6
     photo.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "photo.jpg", exif=exif)
-    one, many = peaks([tmp_path / "photo.jpg"], 10, faces=True, backend="onnxruntime")
-    assert many < min(one + 25, 300)
+    one, many = peaks([tmp_path / "photo.jpg"], 10, faces=True, backend=backend)
+    assert many < min(one + 25, most)
 
 
 @pytest.mark.parametrize(("asked", "megabytes"), [(None, [16, 1]), ("4m", [4, 4])])

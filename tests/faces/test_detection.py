@@ -1,5 +1,7 @@
 import math
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -14,6 +16,7 @@ from mwr.faces.detector_graph import detector_graph
 from mwr.faces.looks import Look, View
 from mwr.faces.options import DETECTOR_GRAPH, YUNET, FaceOptions
 from mwr.faces.yunet import YuNet
+from mwr.machine import at_most_cores
 from tests.clips import scene
 from tests.support import AGES, UTK, json_lines, mwr, needs_data, portrait, refusal
 
@@ -213,3 +216,22 @@ def test_each_face_gets_its_own_turn(starter, turn):
     upright, turned = pair(0), pair(turn)
     assert len(turned) == 2 and turned[0].value == pytest.approx(upright[0].value, abs=0.5)
     assert turned[1].score > 0.9 and not turned[1].unfamiliar
+
+
+def test_no_more_looks_run_at_once_than_there_are_cores():
+    """Each would leave its memory in the session."""
+    with at_most_cores(1):
+        finder = FaceFinder()
+    session, running, most = finder.detector._session, [], []
+
+    def run(*given):
+        running.append(1)
+        most.append(len(running))
+        rows = session.run(*given)
+        running.pop()
+        return rows
+
+    finder.detector._session = SimpleNamespace(run=run)
+    with ThreadPoolExecutor(6) as pool:
+        found = list(pool.map(finder.search, [Photo(portrait(512)) for _ in range(12)]))
+    assert all(found) and max(most) == 1

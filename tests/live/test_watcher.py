@@ -15,6 +15,7 @@ from mwr import BackendError, ImageError, InputError, MWRError, Watcher
 from mwr.data.images.pictures import Photo
 from mwr.data.video.reading import Frame, read_frames
 from mwr.live.feeds import Down, Feed, keep_reading
+from mwr.live.models import Model
 from mwr.runtime.ranker import Ranker
 from tests.clips import write_clip
 from tests.live.support import ADULT, EMPTY, jpeg, watching
@@ -162,3 +163,15 @@ def test_predict_reads_the_same_sources_and_fails_when_one_ends(bundle, monkeypa
     rows = json_lines(mwr("predict", bundle, "camera:0", "--format", "jsonl", fails=True).stdout)
     assert "frame" in rows[0] and rows[-1]["error"] == "the camera has stopped"
     assert "mwr watch follows several" in refusal("predict", bundle, "camera:0", "camera:1")
+
+
+def test_a_live_source_finds_a_newcomer_soon_in_a_room_that_keeps_changing():
+    """A lamp blinks, so no search stays due."""
+    with ExitStack() as stack:
+        scene, found = Model(AGES, None, stack, device="cpu").scene(live=True), []
+        for number in range(20):
+            pixels = np.array(ADULT if number >= 11 else EMPTY)
+            pixels[:30, -30:] = number * 97 % 256
+            (seen,) = scene.each([Frame(number, number / 20, Photo(pixels))])
+            found.append(bool(seen.faces))
+    assert 11 <= found.index(True) <= 14
