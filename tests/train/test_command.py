@@ -81,7 +81,8 @@ def test_separate_encoders_and_a_start_from_another_run(trained, glasses, tmp_pa
 
 
 def test_a_killed_run_resumes_to_the_same_weights(glasses, tmp_path):
-    chance = ("--augment", "scan", "--balance", 0.5)
+    """Sums depend on the number of threads, so both processes are given the same."""
+    chance = ("--augment", "scan", "--balance", 0.5, "--threads", 1)
     command = ("train", glasses / "test", *SMALL, *chance, "--epochs", 12, "--out")
     process = start(*command, tmp_path / "killed")
     wait_until((tmp_path / "killed" / "state.pt").exists, process)

@@ -22,7 +22,6 @@ def make_baselines(
 ) -> tuple[dict[str, Callable[[Pixels], list[int]]], dict[str, dict[str, Any]]]:
     """Each baseline, from images to ranks, and what to say of it."""
     device = torch_device(model.setup.device)
-    torch.set_num_threads(model.options.threads or torch.get_num_threads())
     plain = Plain(restore(model.bundle, device, fold=False))
     tuned = Tuned(restore(model.bundle, device, fold=True), compile)
     common = {"hardware": model.setup.hardware, "versions": {"torch": str(torch.__version__)}}

@@ -1,10 +1,11 @@
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 import torch
 
-from mwr.bench.baselines.pytorch import make_baselines
+from mwr.bench.baselines.pytorch import Plain, make_baselines
 from mwr.bench.speed import processes
 from mwr.bench.speed.benchmark import _best, _warnings
 from mwr.bench.speed.tables import benchmark_text
@@ -82,6 +83,16 @@ def test_on_windows_a_process_is_timed_without_its_memory(bundle, pictures, monk
     monkeypatch.setattr(processes, "_LAUNCHER", windows + processes._LAUNCHER)
     (cost,) = processes.process_costs(str(bundle), [str(pictures[0])], [1], {"device": "cpu"})
     assert cost["seconds"] > 0 and cost["peak_host_mb"] is None
+
+
+def test_the_baselines_get_the_threads_and_give_them_back(bundle, monkeypatch, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    seen, run = set(), Plain.__call__
+    monkeypatch.setattr(Plain, "__call__", lambda *e: seen.add(torch.get_num_threads()) or run(*e))
+    options = ("--batch", 1, "--precision", "fp32", "--no-start-up", "--no-compile")
+    mwr("bench", bundle, *QUICK, *options, "--baselines", "--threads", 1)
+    assert seen == {1} and torch.get_num_threads() == 2
 
 
 def test_plain_pytorch_is_in_true_fp32(model, pictures):
