@@ -23,6 +23,7 @@ from benchmarks.scenes import AGES, HD, write_clip
 from mwr.bench.speed.processes import process_costs
 from mwr.data.lists.samples import read_list
 from mwr.machine import processor_name, usable_cores
+from mwr.runtime.backends.options import RuntimeOptions
 
 FACES = {"faces": True, "device": "cpu"}
 
@@ -48,7 +49,7 @@ def _inside(row: dict[str, Any], box: Sequence[int]) -> bool:
 
 def rates(data: Path, folder: Path) -> dict[str, Any]:
     inputs = [data / "fgnet", _passing(folder / "clip.mp4", data, 121)]
-    options: Any = FACES | {"batch": 1, "seconds": 6, "start_up": False}
+    options: Any = FACES | {"batch": RuntimeOptions.max_batch, "seconds": 10, "start_up": False}
     found = mwr.bench.bench(AGES, inputs, **options)
     return {
         "rows": found["faces"],

@@ -10,6 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+import av
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
@@ -18,6 +19,7 @@ _FLAGS = (
     *("--disable-quic", "--disable-background-networking"),
     *("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"),
 )
+_CAMERA_FPS = 60  # At 30, the camera would set the page's rate.
 _SOFTWARE_ADAPTER = ("--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader")
 
 
@@ -37,7 +39,10 @@ def installed(example: str, folder: Path) -> Path:
 @contextmanager
 def browsing(site: Path, camera: Image.Image, webgpu: bool = False) -> Iterator[tuple[Page, str]]:
     """An empty page, and the address at which that folder is served."""
-    camera.save(video := site / "camera.mjpeg", "JPEG", quality=95)
+    with av.open(str(video := site / "camera.y4m"), "w") as file:
+        stream: Any = file.add_stream("wrapped_avframe", rate=_CAMERA_FPS)
+        (stream.width, stream.height), stream.pix_fmt = camera.size, "yuv420p"
+        file.mux(stream.encode(av.VideoFrame.from_image(camera)))
     flags = [*_FLAGS, f"--use-file-for-fake-video-capture={video}"]
     flags += _SOFTWARE_ADAPTER if webgpu else ["--disable-gpu"]
     handler = partial(_QuietHandler, directory=str(site))
