@@ -48,9 +48,11 @@ def _inside(row: dict[str, Any], box: Sequence[int]) -> bool:
 
 
 def rates(data: Path, folder: Path) -> dict[str, Any]:
+    """OpenCV's rate varies much between runs. So of three, this has the photos' median ratio."""
     inputs = [data / "fgnet", _passing(folder / "clip.mp4", data, 121)]
     options: Any = FACES | {"batch": RuntimeOptions.max_batch, "seconds": 10, "start_up": False}
-    found = mwr.bench.bench(AGES, inputs, **options)
+    runs = [mwr.bench.bench(AGES, inputs, **options) for _ in range(3)]
+    found = sorted(runs, key=lambda each: each["faces"][0]["ratio"])[1]
     return {
         "rows": found["faces"],
         "versions": found["results"][0]["versions"] | {"OpenCV": cv2.__version__},
