@@ -1,6 +1,7 @@
 """The same model in PyTorch alone: as the paper runs it, and as a good engineer would."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,14 +14,19 @@ from mwr.bench.baselines.tuned import Tuned
 from mwr.data.images.loading import Pixels
 from mwr.method.walk import walk
 from mwr.networks.devices import torch_device, true_fp32
+from mwr.networks.options import ThreadsOption
 from mwr.networks.pairs import nearest_mean
 from mwr.runtime.predictor import Predictor
 
 
 def make_baselines(
-    model: Predictor, compile: bool
+    model: Predictor, compile: bool, stack: ExitStack
 ) -> tuple[dict[str, Callable[[Pixels], list[int]]], dict[str, dict[str, Any]]]:
-    """Each baseline, from images to ranks, and what to say of it."""
+    """Each baseline, from images to ranks, and what to say of it.
+
+    Until the stack closes, PyTorch has as many threads as the model.
+    """
+    stack.enter_context(ThreadsOption(threads=model.options.threads).limited())
     device = torch_device(model.setup.device)
     plain = Plain(restore(model.bundle, device, fold=False))
     tuned = Tuned(restore(model.bundle, device, fold=True), compile)

@@ -22,7 +22,6 @@ from mwr.data.video.live import is_live
 from mwr.data.video.reading import is_stream
 from mwr.errors import BackendError, InputError, require
 from mwr.files import PathLike
-from mwr.networks.options import ThreadsOption
 from mwr.runtime.agreement import compare
 from mwr.runtime.backends.options import RuntimeOptions
 from mwr.runtime.predictor import Predictor
@@ -75,8 +74,7 @@ def bench(
         if baselines:
             from mwr.bench.baselines.pytorch import make_baselines
 
-            stack.enter_context(ThreadsOption(threads=first.options.threads).limited())
-            rivals, notes = make_baselines(first, compile)
+            rivals, notes = make_baselines(first, compile, stack)
         result: dict[str, Any] = {
             "mwr-deploy": __version__,
             "python": platform.python_version(),

@@ -1,4 +1,5 @@
 import json
+from contextlib import ExitStack
 from functools import partial
 from types import SimpleNamespace
 
@@ -96,7 +97,8 @@ def test_the_baselines_get_the_threads_and_give_them_back(bundle, monkeypatch, r
 
 
 def test_plain_pytorch_is_in_true_fp32(model, pictures):
-    plain, seen = make_baselines(model, compile=False)[0]["plain"], []
+    with ExitStack() as stack:
+        plain, seen = make_baselines(model, False, stack)[0]["plain"], []
     plain.restored.model.encoders[0].backbone.register_forward_hook(
         lambda *_: seen.append(torch.backends.cudnn.allow_tf32)
     )
