@@ -16,7 +16,7 @@ from mwr.method.arrays import Array
 
 OFFSET = "features_offset"
 _TYPES = quantization.QuantType
-_LAYERS, _BETWEEN_LAYERS = ("Conv", "MatMul"), ("Relu", "MaxPool", "Add")
+LAYERS, _BETWEEN_LAYERS = ("Conv", "MatMul"), ("Relu", "MaxPool", "Add")
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -57,7 +57,7 @@ def ranges_of(model: onnx.ModelProto, images: Array) -> Any:
         onnx.save(model, source := Path(scratch, "float.onnx"))
         calibrator = quantization.create_calibrator(
             source,
-            [*_LAYERS, *_BETWEEN_LAYERS],
+            [*LAYERS, *_BETWEEN_LAYERS],
             str(Path(scratch, "measuring.onnx")),
             extra_options={"moving_average": True},
         )
@@ -73,18 +73,20 @@ def to_int8(
     if not nodes:
         raise BundleError("every layer of this encoder changes its features too much in INT8")
     # Seven-bit weights, since a processor without VNNI saturates on eight.
-    common = {"per_channel": True, "reduce_range": device == "cpu"}
+    common: dict[str, Any] = {"per_channel": True, "reduce_range": device == "cpu"}
     with TemporaryDirectory() as scratch, quietly():
         source, target = Path(scratch, "float.onnx"), Path(scratch, "int8.onnx")
         if device == "cpu" and nodes[0].op_type == "MatMul":
             # A transformer's ranges vary too much between images to be fixed ahead.
             onnx.save(model, source)
-            quantization.quantize_dynamic(
-                source, target, ["MatMul"], nodes_to_quantize=layers, **common
-            )
+            options = common | {"weight_type": _TYPES.QInt8, "nodes_to_quantize": layers}
+            quantization.quantize_dynamic(source, target, ["MatMul"], **options)
         else:
-            own, options = copy.deepcopy((model, ranges)), common | _static(model, nodes, device)
-            quantiser = quantization.QDQQuantizer(own[0], tensors_range=own[1], **options)
+            options = common | _static(model, nodes, device)
+            # It changes the model and the ranges, which the next device needs as they are.
+            quantiser = quantization.QDQQuantizer(
+                copy.deepcopy(model), tensors_range=copy.deepcopy(ranges), **options
+            )
             quantiser.quantize_model()
             quantiser.model.save_model_to_file(target)
         narrow = onnx.load(target)
@@ -116,7 +118,7 @@ def _static(model: onnx.ModelProto, nodes: list[onnx.NodeProto], device: str) ->
     else:
         # TensorRT takes only symmetric INT8 and float biases, and fuses what follows a Conv itself.
         extra |= {"ActivationSymmetric": True, "QuantizeBias": False}
-        extra["OpTypesToExcludeOutputQuantization"] = list(_LAYERS)
+        extra["OpTypesToExcludeOutputQuantization"] = list(LAYERS)
     return {
         "weight_qType": _TYPES.QInt8,
         "nodes_to_exclude": [],

@@ -68,8 +68,9 @@ def results(images: Value, source: Source, faces: Faces | None = None) -> dict[s
     if faces:
         tone = tone_of(images.astype(np.float32).transpose(0, 3, 1, 2))
         doubts = faults(pose_of(faces.rows, faces.size), tone).values()
-        unused, found[TURNED] = faces.rows[:, 14] <= 0, faces.turned
+        unused = faces.rows[:, 14] <= 0
         unfamiliar = reduce(or_, doubts, unfamiliar | unused | faces.turned)
+        found[TURNED] = faces.turned
     found["unfamiliar"] = unfamiliar
     if distribution:
         found[DISTRIBUTION] = found["probabilities"]

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from mwr.data.images.loading import Pixels
+from mwr.graphs.int8 import LAYERS
 from mwr.graphs.models import opset_of
 from mwr.graphs.values import Graph, Value
 from mwr.method.arrays import Array
@@ -26,7 +27,7 @@ def quantisable(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     sizes = {each.name: int(np.prod(each.dims)) for each in model.graph.initializer}
     kinds = [
         [node for node in model.graph.node if node.op_type == kind and node.input[1] in sizes]
-        for kind in ("Conv", "MatMul")
+        for kind in LAYERS
     ]
     return max(kinds, key=lambda nodes: sum(sizes[node.input[1]] for node in nodes))
 
